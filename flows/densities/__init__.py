@@ -1,0 +1,1 @@
+"""Class densities: Gaussian mixtures, formulas, kernel estimates and callables."""

@@ -1,0 +1,1 @@
+"""Problems on raw samples: pairing, graph total variation and regression."""

@@ -1,0 +1,1 @@
+"""Finite elements: the only importer of DOLFINx, UFL and PETSc."""

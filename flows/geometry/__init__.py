@@ -1,0 +1,1 @@
+"""Boundaries as plain arrays: contouring, remeshing and distances."""

@@ -1,0 +1,201 @@
+"""The boundary of a set A within a box, as plain arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from flows.arrays import Floats, Ints, Mask
+from flows.geometry.element import CHILDREN, EDGES, NODES, shape_gradients, shape_values
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """Oriented points (1D), segments (2D) or triangles (3D) that divide `box` into A and its complement.
+
+    Cells are linear (d nodes) or quadratic (corners, then mid-side nodes, in VTK's order). The normal points out of
+    A: a curve has A on its left, and a triangle is anticlockwise seen from outside. In 1D the points are sorted.
+    Open ends lie on the walls. `corner_inside` tells whether the box's highest corner belongs to A, which also
+    tells the empty set from the whole space.
+    """
+
+    points: Floats  # (nodes, d)
+    cells: Ints  # (cells, nodes of a cell)
+    box: Floats  # (d, 2)
+    corner_inside: bool
+
+    @staticmethod
+    def empty(box: Floats, whole_space: bool) -> "Boundary":
+        d = len(box)
+        return Boundary(np.empty((0, d)), np.empty((0, d * (d + 1) // 2), dtype=np.int64), box, whole_space)
+
+    @property
+    def dimension(self) -> int:
+        """Of the space, not of the boundary."""
+        return self.points.shape[1]
+
+    @property
+    def is_empty(self) -> bool:
+        return len(self.cells) == 0
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.cells.shape[1] > self.dimension
+
+    @property
+    def corners(self) -> Ints:
+        return self.cells[:, : self.dimension]
+
+    def moved(self, points: Floats) -> "Boundary":
+        return replace(self, points=points)
+
+    def transformed(self, shift: Floats, scale: float) -> "Boundary":
+        """The image under x ↦ shift + scale·x."""
+        return replace(self, points=shift + scale * self.points, box=shift[:, None] + scale * self.box)
+
+    def restricted(self, keep: Mask) -> "Boundary":
+        """Only the chosen cells, without unused points."""
+        used, cells = np.unique(self.cells[keep], return_inverse=True)
+        return replace(self, points=self.points[used], cells=cells.reshape(-1, self.cells.shape[1]))
+
+    def quadratic(self) -> "Boundary":
+        """The same shape with quadratic cells; new nodes come last."""
+        if self.is_quadratic or self.dimension == 1:
+            return self
+        edges, index = unique_edges(self.cells[:, EDGES[self.dimension - 1]])
+        points = np.concatenate([self.points, self.points[edges].mean(axis=1)])
+        return replace(self, points=points, cells=np.column_stack([self.cells, len(self.points) + index]))
+
+    def linear(self) -> "Boundary":
+        """Flat cells through all the nodes; the children of a cell are consecutive."""
+        if not self.is_quadratic:
+            return self
+        return replace(self, cells=self.cells[:, CHILDREN[self.dimension - 1]].reshape(-1, self.dimension))
+
+    def subdivided(self) -> "Boundary":
+        """The same quadratic shape on cells of half the size."""
+        k = self.dimension - 1
+        fine = self.linear().quadratic()
+        middles = NODES[k][CHILDREN[k][:, EDGES[k]]].mean(axis=2).reshape(-1, k)
+        points = fine.points.copy()
+        points[fine.cells[:, self.dimension :].ravel()] = self.interpolate(self.points, middles).reshape(-1, k + 1)
+        return fine.moved(points)
+
+    def interpolate(self, values: Floats, local: Floats) -> Floats:
+        """Nodal vectors (nodes, c) at the reference points (q, d − 1) of every quadratic cell, as (cells, q, c)."""
+        return shape_values(local) @ values[self.cells]
+
+    def differentiate(self, values: Floats, local: Floats) -> Floats:
+        """Their derivatives along the reference axes, as (cells, q, d − 1, c)."""
+        table = shape_gradients(local)
+        flat = table.reshape(-1, table.shape[2]) @ values[self.cells]
+        return flat.reshape(len(self.cells), *table.shape[:2], values.shape[1])
+
+    def area_vectors(self, local: Floats) -> Floats:
+        """The outward normal times the area element, as (cells, q, d)."""
+        return area_vectors(self.differentiate(self.points, local))
+
+    @cached_property
+    def normals(self) -> Floats:
+        """Unit outward normals at the nodes: the mean over the cells around each."""
+        if self.dimension == 1:
+            # Signs alternate, and the last point is a left end of A if A reaches the right wall.
+            from_last = np.arange(len(self.points))[::-1] + self.corner_inside
+            return np.where(from_last % 2 == 0, 1.0, -1.0)[:, None]
+        surface = self.quadratic()
+        return unit(surface.node_sums(unit(surface.area_vectors(NODES[self.dimension - 1]))))[: len(self.points)]
+
+    def node_sums(self, values: Floats) -> Floats:
+        """Add up vectors given at (cells, nodes of a cell, c) on the nodes."""
+        nodes = self.cells.ravel()
+        columns = values.reshape(len(nodes), values.shape[2]).T
+        return np.column_stack([np.bincount(nodes, column, len(self.points)) for column in columns])
+
+    def node_means(self, values: Floats) -> Floats:
+        """The mean on each node of numbers given for each cell, or at (cells, nodes of a cell)."""
+        spread = np.broadcast_to(values[:, None] if values.ndim == 1 else values, self.cells.shape)
+        return self.node_sums(spread[:, :, None])[:, 0] / np.bincount(self.cells.ravel(), minlength=len(self.points))
+
+    def curvatures(self, local: Floats) -> tuple[Floats, Floats]:
+        """H = Σκ and K = κ₁κ₂ (0 in 2D) at reference points, each (cells, q), from the nodal normals."""
+        tangents = self.differentiate(self.points, local)
+        turning = self.differentiate(self.normals, local)
+        area = area_vectors(tangents)
+        square = dot(area, area)
+        # The parallel surface x + tn has the area vector a·(1 + tH + t²K).
+        outer, inner = (dot(area_vectors(tangents + sign * turning), area) / square for sign in (1, -1))
+        return (outer - inner) / 2, (outer + inner) / 2 - 1
+
+    @cached_property
+    def mean_curvature(self) -> Floats:
+        """H at the nodes of a quadratic boundary."""
+        if self.dimension == 1:
+            return np.zeros(len(self.points))
+        return self.node_means(self.curvatures(NODES[self.dimension - 1])[0])
+
+    @cached_property
+    def cell_sizes(self) -> Floats:
+        """The root mean square of each cell's edge lengths."""
+        ends = self.points[self.cells[:, EDGES[self.dimension - 1]]]
+        edges = ends[:, :, 1] - ends[:, :, 0]
+        return np.sqrt(dot(edges, edges).mean(axis=1))
+
+    @cached_property
+    def node_components(self) -> Ints:
+        """The connected component of each node, numbered from 0."""
+        first = np.repeat(self.cells[:, 0], self.cells.shape[1])
+        graph = coo_array((np.ones(len(first)), (first, self.cells.ravel())), shape=(len(self.points),) * 2)
+        return connected_components(graph, directed=False)[1].astype(np.int64)
+
+    @property
+    def component_count(self) -> int:
+        return 0 if self.is_empty else int(self.node_components.max()) + 1
+
+    @cached_property
+    def rim(self) -> Ints:
+        """The open ends: nodes (r, 1) of a curve, or directed edges (r, 2 or 3) of a surface, in their cell's order."""
+        if self.dimension < 3:
+            return np.flatnonzero(np.bincount(self.corners.ravel(), minlength=len(self.points)) == 1)[:, None]
+        edges = self.cells[:, EDGES[2]]
+        _, index = unique_edges(edges)
+        if self.is_quadratic:
+            edges = np.concatenate([edges, self.cells[:, 3:, None]], axis=2)
+        return edges[np.bincount(index.ravel())[index] == 1]
+
+    @cached_property
+    def on_walls(self) -> Mask:
+        """Whether each node is a rim node on the low or the high wall of each axis, as (nodes, d, 2)."""
+        result = np.zeros((*self.points.shape, 2), dtype=bool)
+        nodes = self.rim.ravel()
+        slack = 1e-9 * np.ptp(self.box, axis=1)[:, None] + 4 * np.spacing(np.abs(self.box))
+        result[nodes] = np.abs(self.points[nodes, :, None] - self.box) <= slack
+        return result
+
+
+def unique_edges(ends: Ints) -> tuple[Ints, Ints]:
+    """The distinct edges (e, 2) among node pairs (…, 2), and the index of each pair among them."""
+    count = int(ends.max(initial=0)) + 1
+    first, second = ends[..., 0], ends[..., 1]
+    keys, index = np.unique(np.minimum(first, second) * count + np.maximum(first, second), return_inverse=True)
+    return np.column_stack(np.divmod(keys, count)), index.reshape(ends.shape[:-1])
+
+
+def area_vectors(tangents: Floats) -> Floats:
+    """The normal times the area element, from tangents of shape (…, d − 1, d)."""
+    if tangents.shape[-1] == 2:
+        return np.stack([tangents[..., 0, 1], -tangents[..., 0, 0]], axis=-1)
+    return np.cross(tangents[..., 0, :], tangents[..., 1, :])
+
+
+def dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("...i,...i->...", first, second)
+
+
+def length(vectors: Floats) -> Floats:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / np.maximum(length(vectors), 1e-300)[..., None]

@@ -1,0 +1,1 @@
+"""The methods, each refined until its error estimate meets the tolerance."""

@@ -1,0 +1,1 @@
+"""The output folder: ParaView series, tables, pictures and the report."""

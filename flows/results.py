@@ -1,0 +1,68 @@
+"""What a run returns. Everything is in the data's own coordinates and units."""
+
+from dataclasses import dataclass, field
+
+from flows.arrays import Floats
+from flows.geometry.boundary import Boundary
+
+OK = "ok"
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One method's set at one ε: a row of summary.csv. None stands for a value that does not apply."""
+
+    method: str
+    epsilon: float
+    status: str  # OK only if the tolerance was met; otherwise "reason: detail"
+    boundary: Boundary | None = None  # None if the method did not reach this ε
+    risk: float | None = None  # L₀
+    perimeter: float | None = None  # Per
+    adversarial_risk: float | None = None  # L_ε
+    lower_bound: float | None = None
+    error_estimate: float | None = None
+
+    @property
+    def objective(self) -> float | None:
+        """L₀ + ε Per."""
+        return None if self.risk is None or self.perimeter is None else self.risk + self.epsilon * self.perimeter
+
+    @property
+    def components(self) -> int | None:
+        return None if self.boundary is None else self.boundary.component_count
+
+
+@dataclass(frozen=True)
+class Distance:
+    """How far two methods' sets differ at one ε: a row of distances.csv."""
+
+    epsilon: float
+    first: str
+    second: str
+    hausdorff: float | None  # where the tolerance applies; None if just one of the boundaries is empty
+    mass: float  # the probability that the two disagree
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change of topology, a jump of a minimiser, or the end of a flow or of a branch."""
+
+    method: str
+    epsilon: float
+    kind: str  # in plain words, such as "a component vanishes"
+    place: Floats | None = None
+
+
+@dataclass
+class Result:
+    solutions: list[Solution] = field(default_factory=list)
+    distances: list[Distance] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    tolerance: float = 0.0
+    seconds: dict[str, float] = field(default_factory=dict)  # for each stage
+
+    def solution(self, method: str, epsilon: float = 0.0) -> Solution:
+        for solution in self.solutions:
+            if solution.method == method and solution.epsilon == epsilon:
+                return solution
+        raise KeyError(f"no solution for {method} at ε = {epsilon:g}")
