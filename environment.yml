@@ -34,7 +34,7 @@ dependencies:
   - hypothesis=6.170.1
   - ruff=0.16.9
   - mypy=1.20.0
-  - pytest-xdist
+  - pytest-xdist=3.8.0
   - hatchling=1.32.4
   - editables=0.6
   - pip=26.2.1

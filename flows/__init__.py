@@ -1,0 +1,25 @@
+"""The geometry of adversarial classification: Bayes boundaries, their flows, and certified optima."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from flows.errors import InputError as InputError
+    from flows.errors import SolverError as SolverError
+
+# Names load on first use, so that the command starts quickly and the sample-based tools need no DOLFINx.
+_MODULES = {
+    "InputError": "errors",
+    "SolverError": "errors",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'flows' has no attribute {name!r}")
+    return getattr(import_module(f"flows.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
