@@ -1,0 +1,141 @@
+"""The domain of a problem, and a grid on which the Bayes set {g ≥ 0} has its true topology."""
+
+import numba
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from flows.arrays import Floats, Ints, Mask
+from flows.densities.classes import LOG_ZERO, Classes
+from flows.domain import SIGNIFICANT_SHARE, Domain
+from flows.geometry.boundary import Boundary
+from flows.geometry.contour import CLEARANCE, crossed_edges
+from flows.geometry.grid import Grid, diameters
+from flows.geometry.roots import Level, crossings
+
+MOST_CELLS = 1_500_000
+# Ties belong to the Bayes set; this much of log(f₁/f₀) is rounding.
+TIE = 1e-12
+
+
+def bayes_level(classes: Classes) -> Level:
+    return lambda points: classes.log_ratio(points) + TIE
+
+
+def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
+    """A box whose walls stand where ρ is below the floor, and a grid of it that resolves the Bayes set."""
+    log_negligible = _log_negligible(tolerance)
+    # The tails move the boundary by at most floor/ρ, in units of their own displacement.
+    log_depth = float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2)))
+    log_wall = min(log_negligible, log_depth - 7)
+    while True:
+        box = classes.extent(log_wall)
+        grid = Grid.coarse(box, 8).refined(lambda g, cells: classes.landmarks.coarseness(g.points[cells]) > 2, MOST_CELLS)
+        log_peak = _log_peak(classes, grid, log_negligible)
+        grid = _resolved(classes, grid, log_negligible if log_peak is None else log_peak, tolerance)
+        log_peak = _log_peak(classes, grid, log_negligible)
+        if log_peak is None:  # no boundary, or one that runs where there is no mass at all
+            log_peak = float(classes.log_rho(grid.points).max()) - 3
+        if classes.support is not None or log_wall <= log_peak + log_depth:
+            return Domain(classes, box, log_peak, log_peak + log_depth), grid
+        log_wall = log_peak + log_depth - 2
+
+
+def bayes_contour(domain: Domain, grid: Grid, tolerance: float) -> Boundary:
+    """The Bayes boundary with linear cells, less the parts that bound no mass."""
+    return _contour(domain.classes, grid, max(domain.log_significant - 3, _log_negligible(tolerance)))
+
+
+def _log_negligible(tolerance: float) -> float:
+    """A region in which log ρ stays below this has a mass far below the tolerance."""
+    return float(np.log(1e-5 * min(tolerance, 1e-3)))
+
+
+def _log_peak(classes: Classes, grid: Grid, log_negligible: float) -> float | None:
+    peak = float(classes.log_rho(_contour(classes, grid, log_negligible).points).max(initial=LOG_ZERO))
+    return peak if peak > LOG_ZERO / 2 else None
+
+
+def _contour(classes: Classes, grid: Grid, log_negligible: float) -> Boundary:
+    level, log_rho = bayes_level(classes), classes.log_rho(grid.points)
+    inside = level(grid.points) > 0
+    void = log_rho < LOG_ZERO / 2
+    if void.any() and not void.all():
+        inside[void] = inside[~void][KDTree(grid.points[~void]).query(grid.points[void])[1]]
+    inside = _without_specks(grid, inside, log_rho >= log_negligible)
+    edges, facets = crossed_edges(grid.points, grid.cells, inside.astype(float))
+    starts, ends = grid.points[edges.T]
+    points = (starts + ends) / 2
+    solid = ~void[edges].any(axis=1)
+    points[solid] = crossings(level, starts[solid], ends[solid], 1e-3)
+    points += 2 * CLEARANCE * ((starts + ends) / 2 - points)
+    return Boundary(points, facets, grid.box, bool(inside[grid.highest_corner]))
+
+
+def _without_specks(grid: Grid, inside: Mask, massive: Mask) -> Mask:
+    """Give each connected region that has no massive node the label of its surroundings."""
+    first, second = (grid.cells[:, corners].ravel() for corners in np.triu_indices(grid.cells.shape[1], 1))
+    for label in (True, False):
+        joined = inside[first] == inside[second]
+        graph = coo_array((np.ones(joined.sum(), dtype=bool), (first[joined], second[joined])), shape=(len(inside),) * 2)
+        region = connected_components(graph, directed=False)[1]
+        inside = inside ^ ((inside == label) & (np.bincount(region, massive)[region] == 0))
+    return inside
+
+
+def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -> Grid:
+    """Refine where log(f₁/f₀) may vanish and is far from linear."""
+    d = classes.dimension
+    finest = float(np.sqrt(np.linalg.eigvalsh(classes.landmarks.covariances).min()))
+    smallest = min(tolerance / 2, finest / 30) if d == 2 else finest / 12
+    nodal = np.empty((0, d + 2))  # log ρ, then log(f₁/f₀) and its gradient
+
+    def too_coarse(grid: Grid, cells: Ints) -> Mask:
+        nonlocal nodal
+        nodal = np.concatenate([nodal, _nodal_values(classes, grid.points[len(nodal) :])])
+        bending = _bending(grid.points, cells, nodal[:, 1:])
+        near = np.flatnonzero(bending > 0.05)
+        depth = log_peak + np.log(SIGNIFICANT_SHARE) - nodal[cells[near], 0].max(axis=1)
+        size = diameters(grid.points[cells[near]])
+        marked = np.zeros(len(cells), dtype=bool)
+        marked[near] = (depth < 1) & (size > smallest) | (depth < 7) & (bending[near] > 0.12) & (size > finest / 2)
+        return marked
+
+    return grid.refined(too_coarse, MOST_CELLS)
+
+
+def _nodal_values(classes: Classes, points: Floats) -> Floats:
+    (log0, grad0), (log1, grad1) = (density.log_density_and_gradient(points) for density in classes.densities)
+    log0, log1 = (np.maximum(log + np.log(w), LOG_ZERO) for log, w in zip((log0, log1), classes.weights, strict=True))
+    log_rho = np.logaddexp(log0, log1)
+    return np.column_stack([log_rho, np.where(log_rho > LOG_ZERO / 2, log1 - log0 + TIE, np.nan), grad1 - grad0])
+
+
+@numba.njit(cache=True)
+def _bending(points: Floats, cells: Ints, jets: Floats) -> Floats:
+    """A function's distance from its linear interpolant over its range, in the cells where it may vanish.
+
+    `jets` holds its value and gradient at the points. Corners where the value is NaN are passed over.
+    """
+    result = np.zeros(len(cells))
+    for cell in range(len(cells)):
+        low, high, error = np.inf, -np.inf, 0.0
+        for i in range(cells.shape[1]):
+            a = cells[cell, i]
+            if np.isnan(jets[a, 0]):
+                continue
+            low, high = min(low, jets[a, 0]), max(high, jets[a, 0])
+            for b in cells[cell, :i]:
+                if np.isnan(jets[b, 0]) or (jets[a, 0] * jets[b, 0] > 0 and abs(jets[a, 0] - jets[b, 0]) > -LOG_ZERO / 2):
+                    continue
+                slope_a = slope_b = 0.0
+                for axis in range(points.shape[1]):
+                    slope_a += jets[a, axis + 1] * (points[b, axis] - points[a, axis])
+                    slope_b += jets[b, axis + 1] * (points[b, axis] - points[a, axis])
+                # The quadratic and the cubic term of Hermite's interpolant along the edge.
+                cubic = jets[b, 0] - jets[a, 0] - (slope_a + slope_b) / 2
+                error = max(error, abs(slope_b - slope_a) / 8 + abs(cubic) / 10)
+        if error > TIE and low < 2 * error and high > -2 * error:
+            result[cell] = error / (high - low + error)
+    return result
