@@ -4,11 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from flows.case import Case as Case
+    from flows.case import load_case as load_case
+    from flows.densities.classes import Classes as Classes
+    from flows.densities.mixture import GaussianMixture as GaussianMixture
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
 
 # Names load on first use, so that the command starts quickly and the sample-based tools need no DOLFINx.
 _MODULES = {
+    "Case": "case",
+    "load_case": "case",
+    "Classes": "densities.classes",
+    "GaussianMixture": "densities.mixture",
     "InputError": "errors",
     "SolverError": "errors",
 }

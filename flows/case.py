@@ -1,0 +1,168 @@
+"""A case: the problem, the budgets, the methods and the accuracy asked for."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flows.case_classes import classes_from_tables, context
+from flows.case_schema import MAX_CASE_BYTES, CaseFile, Settings, StartTable, validated
+from flows.densities.classes import Classes
+from flows.densities.mixture import normalised
+from flows.errors import InputError
+from flows.geometry.boundary import Boundary
+from flows.samples import Samples
+
+DEFAULT_METHODS = ("flow", "perimeter", "adversarial")
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Case:
+    """Everything that a run depends on, checked. Compare two cases by `describe()`."""
+
+    classes: Classes | None  # None only with `start`: ρ is then constant
+    epsilon: tuple[float, ...]  # sorted and distinct
+    methods: tuple[str, ...]
+    tolerance: float | None
+    resolution: int | None
+    start: Boundary | None
+    samples: Samples | None  # the points that the classes were fitted to, in the same coordinates
+    seed: int
+    locate_jumps: bool
+    data_source: dict[str, Any] | None  # the resolved [data] table
+    mesh_source: str | None  # the file that `start` came from
+
+    def __init__(
+        self,
+        classes: Classes | None,
+        epsilon: Iterable[float] | float,
+        methods: Iterable[str] | None = None,
+        tolerance: float | None = None,
+        resolution: int | None = None,
+        start: Boundary | None = None,
+        samples: Samples | None = None,
+        seed: int = 0,
+        locate_jumps: bool = False,
+        data_source: dict[str, Any] | None = None,
+        mesh_source: str | None = None,
+    ) -> None:
+        given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
+        settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps})
+        default_methods = DEFAULT_METHODS if start is None else ("curvature",)
+        vars(self).update(
+            settings,
+            classes=None if classes is None else _checked_classes(classes),
+            epsilon=tuple(sorted({budget + 0.0 for budget in settings.epsilon})),
+            methods=tuple(dict.fromkeys(settings.methods or default_methods)),
+            start=start,
+            samples=samples,
+            data_source=data_source,
+            mesh_source=mesh_source,
+        )
+        self._check_start()
+
+    @property
+    def dimension(self) -> int:
+        if self.start is not None:
+            return self.start.dimension
+        assert self.classes is not None
+        return self.classes.dimension
+
+    def describe(self) -> dict[str, Any]:
+        """The resolved case as plain data, which `load_case` reads back from the key "case" of a JSON file."""
+        result: dict[str, Any] = {name: getattr(self, name) for name in Settings.model_fields}
+        result |= {"epsilon": list(self.epsilon), "methods": list(self.methods)}
+        if self.classes is not None:
+            for label, density in enumerate(self.classes.densities):
+                result[f"class{label}"] = {"weight": self.classes.weights[label]} | density.describe()
+        if self.data_source is not None:
+            result["data"] = self.data_source
+        if self.start is not None:
+            result["start"] = {"mesh": self.mesh_source, "sha256": digest(self.start.points, self.start.cells)}
+        return result
+
+    def _check_start(self) -> None:
+        if self.start is None:
+            if self.classes is None:
+                raise InputError("a case needs [class0] and [class1], or [data], or [start]")
+            return
+        if not isinstance(self.start, Boundary):
+            raise InputError(f"start: must be a Boundary, not {type(self.start).__name__}")
+        for method in self.methods:
+            if method not in ("flow", "curvature"):
+                raise InputError(f'methods: "{method}" has no starting mesh; with [start], use "flow" or "curvature"')
+        if self.classes is None and "flow" in self.methods:
+            raise InputError('methods: "flow" needs two classes; with a mesh alone, use "curvature"')
+        if self.classes is not None and self.classes.dimension != self.start.dimension:
+            raise InputError(
+                f"start: the mesh lies in {self.start.dimension} dimensions, the classes in {self.classes.dimension}"
+            )
+
+
+def load_case(path: str | Path) -> Case:
+    """Read a TOML case file, or the run.json of an earlier run."""
+    path = Path(path)
+    with context(str(path)):
+        return _resolved(validated(CaseFile, _parsed(path)), path.parent)
+
+
+def _parsed(path: Path) -> object:
+    is_record = path.suffix.lower() == ".json"
+    try:
+        if not is_record and path.stat().st_size > MAX_CASE_BYTES:
+            raise InputError(f"a case file may have at most {MAX_CASE_BYTES:,} bytes")
+        text = path.read_text(encoding="utf-8-sig")
+        content = json.loads(text) if is_record else tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text; save it as UTF-8") from None
+    except (json.JSONDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"is not valid {'JSON' if is_record else 'TOML'}: {error}") from None
+    if is_record and not (isinstance(content, dict) and "case" in content):
+        raise InputError('has no key "case", so it is not the run.json of a run')
+    return content["case"] if is_record else content
+
+
+def _resolved(file: CaseFile, folder: Path) -> Case:
+    classes, samples, data_source = classes_from_tables(file), None, None
+    start, mesh_source = (None, None) if file.start is None else _start(file.start, folder)
+    settings = {name: getattr(file, name) for name in Settings.model_fields}
+    return Case(classes, **settings, start=start, samples=samples, data_source=data_source, mesh_source=mesh_source)
+
+
+def _start(table: StartTable, folder: Path) -> tuple[Boundary, str]:
+    from flows.geometry.meshfile import read_boundary
+
+    with context("start.mesh"):
+        if table.mesh is None:
+            raise InputError("the mesh was made in Python and has no file to read again")
+        path = (folder / Path(table.mesh).expanduser()).resolve()
+        start = read_boundary(path)
+        if table.sha256 not in (None, digest(start.points, start.cells)):
+            raise InputError(f"{path} has changed since this run")
+    return start, str(path)
+
+
+def digest(*arrays: np.ndarray) -> str:
+    """A hash of what was read from a file, so that saving it in another form is no change."""
+    hashed = hashlib.sha256()
+    for array in arrays:
+        hashed.update(str(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array, dtype="<f8").data)
+    return hashed.hexdigest()
+
+
+def _checked_classes(classes: Classes) -> Classes:
+    if not isinstance(classes, Classes) or len(classes.weights) != 2 or len(classes.densities) != 2:
+        raise InputError("classes: must be Classes((weight0, weight1), (density0, density1))")
+    first, second = (density.dimension for density in classes.densities)
+    if first != second:
+        raise InputError(f"class0 has dimension {first}, but class1 has dimension {second}")
+    w0, w1 = normalised(classes.weights).tolist()
+    return Classes((w0, w1), classes.densities)
