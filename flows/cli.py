@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from flows.commands.failure import fail
+from flows.commands.run import run
 from flows.errors import InputError, SolverError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -14,9 +16,15 @@ def flows() -> None:
     """The geometry of adversarial classification."""
 
 
+app.command()(run)
+
+
 def main() -> None:
     try:
-        app()
-    except (InputError, SolverError) as error:
-        print(f"flows: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(app(standalone_mode=False))
+    except typer.TyperException as error:
+        fail(f"flows: {error.format_message()}" if sys.argv[1:] else error.format_message(), error.exit_code)
+    except InputError as error:
+        fail(f"flows: {error}", 2)
+    except (SolverError, OSError) as error:
+        fail(f"flows: {error}", 1)

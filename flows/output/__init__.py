@@ -1,1 +1,1 @@
-"""The output folder: ParaView series, tables, pictures and the report."""
+"""What a run leaves behind: ParaView series, checkpoints, tables, pictures and the report."""

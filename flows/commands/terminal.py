@@ -1,0 +1,59 @@
+"""What `flows run` shows while it works and when it ends."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from flows.output import layout
+from flows.output.tables import rounded
+from flows.results import OK, Result
+
+if TYPE_CHECKING:
+    from flows.case import Case
+
+HEADINGS = ("ε", "L₀", "L₀ + ε Per", "L_ε", "bound", "parts", "error")
+
+
+def _console() -> Console:
+    # Without markup, brackets and colons in users' names stay as they are.
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_opening(case: "Case") -> None:
+    if (samples := case.samples) is not None:
+        ones = int(samples.labels.sum())
+        _console().print(
+            f"Class 0 is {samples.class_names[0]} ({len(samples.labels) - ones:,} rows) and class 1 is "
+            f"{samples.class_names[1]} ({ones:,} rows), in {', '.join(samples.feature_names)}. "
+            f"Rows dropped for a missing value: {samples.dropped:,}."
+        )
+
+
+@contextmanager
+def progress_bar(shown: bool) -> Iterator[Callable[[int, int, str], None]]:
+    console = Console(stderr=True)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=console, transient=True, disable=not (shown and console.is_terminal)) as bar:
+        task = bar.add_task("starting", total=None)
+        yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)
+
+
+def print_closing(result: Result, output: Path) -> None:
+    numbers = (Column(heading, justify="right") for heading in HEADINGS)
+    table = Table("method", *numbers, "status", box=None, pad_edge=False)
+    notes = []
+    for row in result.solutions:
+        values = (row.epsilon, row.risk, row.objective, row.adversarial_risk, row.lower_bound, row.components)
+        table.add_row(row.method, *map(rounded, values), rounded(row.error_estimate, 2), row.status.split(":")[0])
+        if row.status != OK:
+            notes.append(f"{row.method} at ε = {row.epsilon:g}: {row.status}")
+    notes += [f"{event.method} at ε = {event.epsilon:.4g}: {event.kind}" for event in result.events]
+    console = _console()
+    console.width = 200  # a narrow terminal must not cut digits off
+    console.print(table)
+    console.print("", *notes, f"Tolerance {result.tolerance:g}. See {output / layout.REPORT}", sep="\n")

@@ -1,0 +1,95 @@
+"""Solutions and results on disk, exactly as they were computed."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from flows.errors import InputError
+from flows.geometry.boundary import Boundary
+from flows.output import layout
+from flows.output.atomic import replacing, write_json
+from flows.results import Distance, Event, Result, Solution
+
+NUMBERS = ("epsilon", "risk", "perimeter", "adversarial_risk", "lower_bound", "error_estimate")
+
+
+def _describe_event(event: Event) -> dict[str, object]:
+    place = None if event.place is None else np.asarray(event.place, dtype=float).tolist()
+    return {"method": event.method, "epsilon": float(event.epsilon), "kind": event.kind, "place": place}
+
+
+def _event(entry: dict[str, Any]) -> Event:
+    place = None if entry["place"] is None else np.array(entry["place"])
+    return Event(entry["method"], entry["epsilon"], entry["kind"], place)
+
+
+def _arrays(solution: Solution) -> dict[str, Any]:
+    row = {name: None if (value := getattr(solution, name)) is None else float(value) for name in NUMBERS}
+    arrays: dict[str, Any] = {"row": json.dumps({"method": solution.method, "status": solution.status, **row})}
+    if (boundary := solution.boundary) is not None:
+        arrays |= {name: getattr(boundary, name) for name in ("points", "cells", "box", "corner_inside")}
+    return arrays
+
+
+def same_solution(first: Solution, second: Solution) -> bool:
+    one, other = _arrays(first), _arrays(second)
+    return one.keys() == other.keys() and all(np.array_equal(one[name], other[name]) for name in one)
+
+
+def write_solution(path: Path, solution: Solution, events: Iterable[Event]) -> None:
+    described = json.dumps([_describe_event(event) for event in events])
+    with replacing(path) as stream:
+        np.savez(stream, format=layout.FORMAT, events=described, **_arrays(solution))
+
+
+def read_solution(path: Path) -> tuple[Solution, list[Event]]:
+    try:
+        with path.open("rb") as stream:
+            saved = dict(np.load(stream))
+        version, row, events = int(saved["format"]), json.loads(str(saved["row"])), json.loads(str(saved["events"]))
+    except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path}: this checkpoint is missing or damaged. Delete it and run with --resume.") from error
+    layout.check_format(path, version)
+    boundary = None
+    if "points" in saved:
+        boundary = Boundary(saved["points"], saved["cells"], saved["box"], bool(saved["corner_inside"]))
+    return Solution(boundary=boundary, **row), [_event(entry) for entry in events]
+
+
+def write_result(folder: Path, result: Result) -> None:
+    """What a result holds beyond its solutions, which have checkpoints of their own."""
+    write_json(
+        folder / layout.RESULT,
+        {
+            "rows": [(solution.method, float(solution.epsilon)) for solution in result.solutions],
+            "distances": [asdict(distance) for distance in result.distances],
+            "events": [_describe_event(event) for event in result.events],
+            "tolerance": result.tolerance,
+            "seconds": result.seconds,
+        },
+    )
+
+
+def load_result(path: str | Path) -> Result:
+    """The result of the finished run in an output folder."""
+    folder = Path(path)
+    record = layout.read_record(folder)
+    if record is None:
+        raise InputError(f"{folder}: this is not an output folder; it has no {layout.RECORD} written by flows run.")
+    layout.check_format(folder / layout.RECORD, record["format"])
+    try:
+        saved = json.loads((folder / layout.RESULT).read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{folder}: the run has not finished. Run it again with --resume.") from error
+    return Result(
+        solutions=[read_solution(folder / layout.checkpoint(*row))[0] for row in saved["rows"]],
+        distances=[Distance(**entry) for entry in saved["distances"]],
+        events=[_event(entry) for entry in saved["events"]],
+        tolerance=saved["tolerance"],
+        seconds=saved["seconds"],
+    )

@@ -1,0 +1,169 @@
+"""The output folder of a run. At every moment it opens in ParaView and can be resumed."""
+
+import json
+import platform
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flows.arrays import Floats, Ints
+from flows.errors import InputError
+from flows.output import checkpoint, layout, vtk
+from flows.output.atomic import write_json
+from flows.output.checkpoint import load_result as load_result
+from flows.output.frames import write_frame
+from flows.output.tables import write_tables
+from flows.results import Event, Result, Solution
+
+if TYPE_CHECKING:
+    from flows.case import Case
+
+LIBRARIES = ("fenics-dolfinx", "petsc4py", "mpi4py", "mmgpy", "numpy", "scipy", "numba", "scikit-learn")
+BULK_CELL_TYPES = {2: vtk.LINE, 3: vtk.TRIANGLE, 4: vtk.TETRAHEDRON}
+
+
+@dataclass(frozen=True)
+class Folder:
+    """No method communicates. `store` and `store_bulk` are for any rank; the others are for one."""
+
+    path: Path
+    case: "Case"
+
+    @staticmethod
+    def create(path: str | Path, case: "Case", *, overwrite: bool = False, resume: bool = False) -> "Folder":
+        """Begin a run in a new or empty folder; or replace, or go on with, the run that a folder holds."""
+        if overwrite and resume:
+            raise InputError("--overwrite and --resume exclude each other; give one of them.")
+        folder = Folder(Path(path), case)
+        try:
+            folder._prepare(overwrite, resume)
+        except OSError as error:
+            cause = error.strerror or getattr(error.__cause__, "strerror", error)
+            raise InputError(f"{path}: cannot be used as the output folder: {cause}.") from error
+        return folder
+
+    def _prepare(self, overwrite: bool, resume: bool) -> None:
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path}: this is a file; the output needs a folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        partial = self._find(layout.PARTIAL)
+        record = layout.read_record(self.path)
+        if record is not None and resume:
+            self._check_unchanged(record)
+        elif overwrite:
+            self._remove_products(record)
+        elif record is not None:
+            raise InputError(f"{self.path}: holds an earlier run. Use --resume, --overwrite or another folder.")
+        elif set(self.path.iterdir()) - set(partial):
+            raise InputError(
+                f"{self.path}: the folder is not empty, and holds no run. "
+                "Use another folder, or --overwrite to write beside its files."
+            )
+        for file in partial:
+            file.unlink()
+        if record is not None and resume:
+            self._update_series(layout.METHODS)
+        else:
+            write_json(self.path / layout.RECORD, self._record())
+
+    def _find(self, *patterns: str) -> list[Path]:
+        return [self.path / match.string for match in layout.find(self.path, *patterns)]
+
+    def _check_unchanged(self, record: dict[str, Any]) -> None:
+        layout.check_format(self.path / layout.RECORD, record["format"])
+        before, now = record["case"], json.loads(json.dumps(self.case.describe()))
+        if changed := sorted(key for key in before | now if before.get(key) != now.get(key)):
+            raise InputError(
+                f"{self.path / layout.RECORD}: cannot resume, because the case has changed in {', '.join(changed)}. "
+                "Use --overwrite or another folder."
+            )
+
+    def _remove_products(self, record: dict[str, Any] | None) -> None:
+        products = self._find(*layout.PRODUCTS)
+        if record is None and (foreign := products + self._find(layout.RECORD)):
+            raise InputError(f"{foreign[0]}: is in the way, and is not from a run. Move it, or use another folder.")
+        inputs = {Path(name).resolve() for name in _input_files(self.case.describe())}
+        for file in products:
+            if file.resolve() in inputs:
+                raise InputError(f"{file}: is an input of this case; --overwrite would delete it. Use another folder.")
+        for file in products:
+            file.unlink()
+
+    def _record(self) -> dict[str, object]:
+        versions = {name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)}
+        return {
+            "program": layout.PROGRAM,
+            "format": layout.FORMAT,
+            "versions": {layout.PROGRAM: metadata.version(layout.PROGRAM), "python": platform.python_version()}
+            | versions,
+            "seed": self.case.seed,
+            "case": self.case.describe(),
+        }
+
+    def store(self, solution: Solution, events: Iterable[Event] = ()) -> None:
+        """Keep one finished row, with the events that led to it."""
+        method, epsilon = solution.method, solution.epsilon
+        write_frame(self.path / layout.frame(method, epsilon), solution, self.case.classes)
+        checkpoint.write_solution(self.path / layout.checkpoint(method, epsilon), solution, events)
+        self._update_series([method, *self.case.methods] if method in layout.ORIGINS else [method])
+
+    def _update_series(self, methods: Iterable[str]) -> None:
+        # Ranks share no lock. Each looks again after it has written, so the last to write has missed no frame.
+        for method in methods:
+            written: dict[float, str] = {}
+            while (frames := self._frames(method)) != written:
+                vtk.write_series(self.path / f"{method}.pvd", frames)
+                written = frames
+
+    def _frames(self, method: str) -> dict[float, str]:
+        sources = [method]
+        if method in self.case.methods:
+            # Later sources win at ε = 0: flows begin at the user's mesh, minimisers at the Bayes boundary.
+            sources = ["bayes", "start", method] if method in ("flow", "curvature") else ["start", "bayes", method]
+        found = layout.find(self.path, layout.FRAME)
+        return {float(file["epsilon"]): file.string for name in sources for file in found if file["method"] == name}
+
+    def store_bulk(self, epsilon: float, rank: int, ranks: int, points: Floats, cells: Ints, w: Floats) -> None:
+        """Write this rank's simplices, which may be none, and w at their points."""
+        path = self.path / layout.bulk_piece(epsilon, rank, ranks)
+        vtk.write_grid(path, points, cells, BULK_CELL_TYPES[cells.shape[1]], {"w": w}, {}, raw=True)
+
+    def commit_bulk(self, epsilon: float, ranks: int) -> None:
+        """Add ε to bulk.pvd, once every rank has stored its piece."""
+        pieces = [layout.bulk_piece(epsilon, rank, ranks) for rank in range(ranks)]
+        vtk.write_pieces(self.path / layout.bulk(epsilon), [Path(piece).name for piece in pieces], "w")
+        series = {float(file["epsilon"]): file.string for file in layout.find(self.path, layout.BULK)}
+        vtk.write_series(self.path / layout.BULK_SERIES, series)
+        for file in layout.find(self.path, layout.BULK_PIECE):
+            if float(file["epsilon"]) == epsilon and file.string not in pieces:
+                (self.path / file.string).unlink()
+
+    def finished(self) -> tuple[list[Solution], list[Event]]:
+        """The rows stored so far, by method and ε, and their events."""
+        stored = [checkpoint.read_solution(file) for file in self._find(layout.CHECKPOINT)]
+        stored.sort(key=lambda entry: (layout.METHODS.index(entry[0].method), entry[0].epsilon))
+        return [solution for solution, _ in stored], [event for _, events in stored for event in events]
+
+    def finish(self, result: Result, ranks: int) -> None:
+        """Write the tables, the picture and the report, and complete run.json."""
+        began = time.perf_counter()
+        for solution in result.solutions:
+            # A row may have been revised since it was stored.
+            file = self.path / layout.checkpoint(solution.method, solution.epsilon)
+            stored, events = checkpoint.read_solution(file) if file.exists() else (None, [])
+            if stored is None or not checkpoint.same_solution(stored, solution):
+                self.store(solution, events)
+        write_tables(self.path, result)
+        checkpoint.write_result(self.path, result)
+        seconds = result.seconds | {"report": time.perf_counter() - began}
+        closing = {"ranks": ranks, "tolerance": result.tolerance, "seconds": seconds}
+        write_json(self.path / layout.RECORD, self._record() | closing)
+
+
+def _input_files(described: dict[str, Any]) -> Iterator[str]:
+    for section, key in (("data", "file"), ("start", "mesh")):
+        if isinstance(name := (described.get(section) or {}).get(key), str):
+            yield name

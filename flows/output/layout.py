@@ -1,0 +1,77 @@
+"""The names of the files in an output folder, and how the program knows its own."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from flows.errors import InputError
+from flows.output.atomic import PARTIAL_SUFFIX
+
+PROGRAM = "adversarial-flows"
+FORMAT = 1
+
+RECORD = "run.json"
+SUMMARY, DISTANCES, EVENTS = "summary.csv", "distances.csv", "events.csv"
+PICTURE, REPORT, ANIMATION = "boundaries.png", "report.html", "boundaries.gif"
+RESULT, BACKDROP = "checkpoints/result.json", "checkpoints/backdrop.npz"
+BULK_SERIES = "bulk.pvd"
+
+# The rows at ε = 0, and all rows.
+ORIGINS = ("bayes", "start")
+METHODS = (*ORIGINS, "flow", "curvature", "perimeter", "adversarial")
+
+_METHOD, _EPSILON = f"(?:{'|'.join(METHODS)})", r"(?P<epsilon>\d+(?:\.\d+)?(?:e[-+]\d+)?)"
+FRAME = rf"frames/(?P<method>{_METHOD})_{_EPSILON}\.vtu"
+CHECKPOINT = rf"checkpoints/(?P<method>{_METHOD})_{_EPSILON}\.npz"
+BULK = rf"bulk/w_{_EPSILON}\.pvtu"
+BULK_PIECE = rf"bulk/w_{_EPSILON}_\d+of\d+\.vtu"
+PARTIAL = rf"(\w+/)?\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)}"
+# Everything but the record. A file comes before those it refers to, so a removal in this order may stop anywhere.
+PRODUCTS = (
+    *map(re.escape, [RESULT, SUMMARY, DISTANCES, EVENTS, PICTURE, REPORT, ANIMATION, BACKDROP, BULK_SERIES]),
+    r"figures/(boundaries|risks|distances)\.(pdf|png)",
+    rf"{_METHOD}\.pvd",
+    CHECKPOINT,
+    FRAME,
+    BULK,
+    BULK_PIECE,
+)
+
+
+def frame(method: str, epsilon: float) -> str:
+    return f"frames/{method}_{abs(float(epsilon))!r}.vtu"
+
+
+def checkpoint(method: str, epsilon: float) -> str:
+    return f"checkpoints/{method}_{abs(float(epsilon))!r}.npz"
+
+
+def bulk(epsilon: float) -> str:
+    return f"bulk/w_{abs(float(epsilon))!r}.pvtu"
+
+
+def bulk_piece(epsilon: float, rank: int, ranks: int) -> str:
+    """The name holds the number of ranks, so that a resumed run cannot mix its pieces with earlier ones."""
+    return f"{bulk(epsilon).removesuffix('.pvtu')}_{rank}of{ranks}.vtu"
+
+
+def find(folder: Path, *patterns: str) -> list[re.Match[str]]:
+    """The files that match, pattern by pattern. The `string` of a match is the path within the folder."""
+    parts = ("", "frames/", "checkpoints/", "bulk/", "figures/")
+    names = sorted(part + path.name for part in parts if (folder / part).is_dir() for path in (folder / part).iterdir())
+    return [match for pattern in patterns for name in names if (match := re.fullmatch(pattern, name))]
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """The folder's run.json, or None unless this program wrote one."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.get("program") == PROGRAM else None
+
+
+def check_format(path: Path, version: int) -> None:
+    if version != FORMAT:
+        raise InputError(f"{path}: written in format {version}, but this version reads format {FORMAT}. Run it anew.")

@@ -1,0 +1,49 @@
+"""The rows of a result, in full for the CSV files and rounded for reading."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from flows.output import layout
+from flows.output.atomic import write_text
+from flows.results import Result
+
+SUMMARY_COLUMNS = (
+    "method",
+    "epsilon",
+    "status",
+    "risk",
+    "perimeter",
+    "objective",
+    "adversarial_risk",
+    "lower_bound",
+    "components",
+    "error_estimate",
+)
+DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass")
+EVENT_COLUMNS = ("method", "epsilon", "kind", "x", "y", "z")
+
+
+def cells(items: Iterable[object], columns: Sequence[str]) -> list[list[object]]:
+    return [[getattr(item, column) for column in columns] for item in items]
+
+
+def rounded(value: float | None, digits: int = 6) -> str:
+    return "" if value is None else f"{value:.{digits}g}"
+
+
+def write_tables(folder: Path, result: Result) -> None:
+    _write_csv(folder / layout.SUMMARY, SUMMARY_COLUMNS, cells(result.solutions, SUMMARY_COLUMNS))
+    _write_csv(folder / layout.DISTANCES, DISTANCE_COLUMNS, cells(result.distances, DISTANCE_COLUMNS))
+    events = []
+    for event in result.events:
+        place = [] if event.place is None else list(event.place)
+        events.append([event.method, event.epsilon, event.kind, *place, *[None] * (3 - len(place))])
+    _write_csv(folder / layout.EVENTS, EVENT_COLUMNS, events)
+
+
+def _write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([columns, *rows])
+    write_text(path, text.getvalue())
