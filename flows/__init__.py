@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from flows.densities.mixture import GaussianMixture as GaussianMixture
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
+    from flows.output.checkpoint import load_result as load_result
+    from flows.output.figures import write_animation as write_animation
+    from flows.output.figures import write_figures as write_figures
+    from flows.output.report import write_report as write_report
 
 # Names load on first use, so that the command starts quickly and the sample-based tools need no DOLFINx.
 _MODULES = {
@@ -19,6 +23,10 @@ _MODULES = {
     "GaussianMixture": "densities.mixture",
     "InputError": "errors",
     "SolverError": "errors",
+    "load_result": "output.checkpoint",
+    "write_report": "output.report",
+    "write_figures": "output.figures",
+    "write_animation": "output.figures",
 }
 __all__ = list(_MODULES)
 

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from flows.commands.example import example
 from flows.commands.failure import fail
+from flows.commands.report import report
 from flows.commands.run import run
 from flows.errors import InputError, SolverError
 
@@ -17,6 +19,8 @@ def flows() -> None:
 
 
 app.command()(run)
+app.command()(report)
+app.command()(example)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """What a run returns. Everything is in the data's own coordinates and units."""
 
 from dataclasses import dataclass, field
+from importlib import import_module
 
 from flows.arrays import Floats
 from flows.geometry.boundary import Boundary
@@ -66,3 +67,7 @@ class Result:
             if solution.method == method and solution.epsilon == epsilon:
                 return solution
         raise KeyError(f"no solution for {method} at ε = {epsilon:g}")
+
+    def _repr_html_(self) -> str:
+        """For notebooks. The output package lies in a lower layer, so it loads by name."""
+        return import_module("flows.output.report").notebook_view(self)

@@ -1,6 +1,7 @@
 """`flows run`: the main job."""
 
 import csv
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -78,7 +79,7 @@ def run(
         if source.suffix.lower() in CASE_SUFFIXES:
             if table:
                 raise InputError(f"{source}: --{next(iter(table))} is for tables; in a case file, set it under [data].")
-            return load_case(source, settings)
+            return _overridden(load_case(source), settings)
         if not source.is_file():
             raise InputError(f"{source}: there is no such file.")
         if epsilon is None:
@@ -96,6 +97,18 @@ def run(
         terminal.print_closing(result, output)
     if failed := [row for row in result.solutions if row.status.startswith("failed")]:
         raise SolverError(f"{failed[0].method} at ε = {failed[0].epsilon:g} {failed[0].status}")
+
+
+def _overridden(loaded: "Case", settings: dict[str, Any]) -> "Case":
+    from flows.case import case_from_table
+
+    case = replace(loaded, **settings)
+    if case.seed == loaded.seed or (data := case.data_source) is None:
+        return case
+    # Another seed gives another fit.
+    table = {key: data[key] for key in ("label", "features", "classes", "density", "standardize")}
+    refitted = case_from_table(data["file"], epsilon=case.epsilon, seed=case.seed, **table)
+    return replace(case, classes=refitted.classes, samples=refitted.samples, data_source=refitted.data_source)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:

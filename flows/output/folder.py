@@ -3,7 +3,7 @@
 import json
 import platform
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from flows.arrays import Floats, Ints
 from flows.errors import InputError
 from flows.output import checkpoint, layout, vtk
-from flows.output.atomic import write_json
+from flows.output.atomic import write_json, write_text
+from flows.output.backdrop import Backdrop
 from flows.output.checkpoint import load_result as load_result
 from flows.output.frames import write_frame
 from flows.output.tables import write_tables
@@ -85,7 +86,8 @@ class Folder:
         products = self._find(*layout.PRODUCTS)
         if record is None and (foreign := products + self._find(layout.RECORD)):
             raise InputError(f"{foreign[0]}: is in the way, and is not from a run. Move it, or use another folder.")
-        inputs = {Path(name).resolve() for name in _input_files(self.case.describe())}
+        sources = (self.case.mesh_source, (self.case.data_source or {}).get("file"))
+        inputs = {Path(name).resolve() for name in sources if name is not None}
         for file in products:
             if file.resolve() in inputs:
                 raise InputError(f"{file}: is an input of this case; --overwrite would delete it. Use another folder.")
@@ -157,13 +159,18 @@ class Folder:
             if stored is None or not checkpoint.same_solution(stored, solution):
                 self.store(solution, events)
         write_tables(self.path, result)
+        backdrop = Backdrop.of(result.solutions, self.case)
+        backdrop.save(self.path / layout.BACKDROP)
         checkpoint.write_result(self.path, result)
+        self._illustrate(result, backdrop)
         seconds = result.seconds | {"report": time.perf_counter() - began}
         closing = {"ranks": ranks, "tolerance": result.tolerance, "seconds": seconds}
         write_json(self.path / layout.RECORD, self._record() | closing)
 
+    def _illustrate(self, result: Result, backdrop: Backdrop) -> None:
+        # Imported here, since only one rank draws.
+        from flows.output import picture, report
 
-def _input_files(described: dict[str, Any]) -> Iterator[str]:
-    for section, key in (("data", "file"), ("start", "mesh")):
-        if isinstance(name := (described.get(section) or {}).get(key), str):
-            yield name
+        write_text(self.path / layout.REPORT, report.page(result, backdrop))
+        with picture.styled():
+            picture.save(picture.overview(result, backdrop), self.path / layout.PICTURE, dpi=100)

@@ -1,0 +1,76 @@
+"""Figures for a paper, and the animation over ε, from an output folder."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
+from PIL import Image
+
+from flows.output import layout
+from flows.output.atomic import replacing
+from flows.output.backdrop import Backdrop
+from flows.output.charts import Chart, distance_charts, risk_charts
+from flows.output.checkpoint import load_result
+from flows.output.picture import budgets, draw_boundaries, save, styled
+
+# By dimension, the most values of ε in one figure; then in the animation.
+MOST_BUDGETS = {1: 24, 2: 24, 3: 6}
+MOST_FRAMES = 100
+
+
+def write_figures(path: str | Path) -> list[Path]:
+    """Write the boundaries, the risks and the distances to figures/, as PDF and PNG. Returns the files."""
+    folder = Path(path)
+    result, backdrop = load_result(folder), Backdrop.load(folder / layout.BACKDROP)
+    written = []
+    with styled():
+        figures = {"boundaries": draw_boundaries(result, backdrop, budgets(result, MOST_BUDGETS[backdrop.dimension]))}
+        for name, charts in (("risks", risk_charts(result)), ("distances", distance_charts(result))):
+            if charts:
+                figures[name] = _draw_charts(charts)
+        for name, figure in figures.items():
+            for suffix in ("pdf", "png"):
+                written.append(folder / "figures" / f"{name}.{suffix}")
+                save(figure, written[-1], dpi=200)
+    return written
+
+
+def write_animation(path: str | Path) -> Path:
+    """Write a GIF with a frame for ε = 0 and for each budget. Returns the file."""
+    folder = Path(path)
+    result, backdrop = load_result(folder), Backdrop.load(folder / layout.BACKDROP)
+    frames = []
+    with styled():
+        for epsilon in sorted({0.0, *budgets(result, MOST_FRAMES)}):
+            image = io.BytesIO()
+            draw_boundaries(result, backdrop, [epsilon]).savefig(image, format="png", dpi=110)
+            frames.append(Image.open(image).convert("RGB"))
+    milliseconds = min(700, 6000 // len(frames))
+    with replacing(folder / layout.ANIMATION) as stream:
+        frames[0].save(stream, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
+    return folder / layout.ANIMATION
+
+
+def _draw_charts(charts: list[Chart]) -> Figure:
+    figure = Figure(figsize=(3.6 * len(charts), 3.0), layout="constrained")
+    for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
+        for line in chart.series:
+            epsilon, values, _ = zip(*line.points, strict=True)
+            axes.plot(epsilon, values, color=line.colour, dashes=line.dashes, linewidth=1.3, label=line.name)
+            for x, y, ok in line.points:
+                marker = "_" if line.is_bound else "o"
+                axes.plot(x, y, marker, color=line.colour, mfc=line.colour if ok else "white", ms=4 + 4 * line.is_bound)
+        axes.set(xlabel="ε", ylabel=chart.title)
+        if chart.logarithmic:
+            axes.set(xscale="log", yscale="log")
+            # The usual labels are formulas, which `styled` does not parse.
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_locator(
+                    LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(axis.get_view_interval())) < 3 else (1,))
+                )
+                axis.set_major_formatter("{x:g}")
+                axis.set_minor_formatter("")
+        axes.legend(frameon=False, fontsize=8)
+    return figure
