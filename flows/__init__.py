@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flows.densities.mixture import GaussianMixture as GaussianMixture
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
+    from flows.geometry.meshfile import read_boundary as read_boundary
     from flows.output.checkpoint import load_result as load_result
     from flows.output.figures import write_animation as write_animation
     from flows.output.figures import write_figures as write_figures
@@ -27,6 +28,7 @@ _MODULES = {
     "write_report": "output.report",
     "write_figures": "output.figures",
     "write_animation": "output.figures",
+    "read_boundary": "geometry.meshfile",
 }
 __all__ = list(_MODULES)
 
