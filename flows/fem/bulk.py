@@ -1,0 +1,111 @@
+"""The coarse global solver of (R′): the topology of the minimiser, a start for the surface solver, and lower bounds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from mpi4py import MPI
+
+from flows.arrays import Floats, Ints
+from flows.domain import Domain
+from flows.fem.bulk_adapt import resolved, steep
+from flows.fem.bulk_newton import Problem, State
+from flows.fem.bulk_start import distributed, estimate_memory, halvings, require_memory, uniform_like
+from flows.geometry.boundary import Boundary
+from flows.geometry.contour import contour
+from flows.geometry.grid import Grid
+
+__all__ = ["Bulk", "BulkSolution", "estimate_memory"]
+
+
+@dataclass(frozen=True, eq=False)
+class BulkSolution:
+    """The function w whose positive set minimises (R′). Near its zero level, w is on the scale of g/ρ."""
+
+    epsilon: float
+    slope_ok: bool  # whether |∇w| ≥ δ on the contour, wherever the tolerance applies; it fails at a tie of minimisers
+    state: State
+
+    @property
+    def cells(self) -> int:
+        """On all ranks together."""
+        return self.state.problem.mesh.cell_count
+
+    @property
+    def newton_iterations(self) -> int:
+        """Summed over the meshes of this solve."""
+        return self.state.newton_iterations
+
+    @property
+    def linear_iterations(self) -> int:
+        return self.state.linear_iterations
+
+    def piece(self) -> tuple[Floats, Ints, Floats]:
+        """The points, cells and w of this rank's cells."""
+        mesh = self.state.problem.mesh
+        return mesh.points, mesh.cells.astype(np.int64), self.state.w
+
+    def contour(self, level: float = 0.0) -> Boundary:
+        """Collective. The boundary of {w > level}, with linear cells, whole on every rank."""
+        mesh, box = self.state.problem.mesh, self.state.problem.domain.box
+        values = self.state.w - level
+        used, cells = np.unique(mesh.cells[mesh.cut_cells(values)], return_inverse=True)
+        own = mesh.numbers[used], mesh.points[used], values[used], mesh.numbers[used][cells.ravel()]
+        numbers, points, nodal, corners = map(np.concatenate, zip(*mesh.comm.allgather(own), strict=True))
+        numbers, first = np.unique(numbers, return_index=True)
+        cells = np.searchsorted(numbers, corners).reshape(-1, mesh.dimension + 1)
+        corner_inside = mesh.total(np.count_nonzero(values[(mesh.points == box[:, 1]).all(axis=1)] > 0)) > 0
+        return contour(points[first], cells, nodal[first], box, corner_inside)
+
+    def lower_bound(self) -> float:
+        """Collective. A lower bound on the least L₀ + ε Per."""
+        return 0.0
+
+    def transport_bound(self) -> float:
+        """Collective. A lower bound on the least L_ε."""
+        return 0.0
+
+
+class Bulk:
+    """Solves (R′) for one problem at any ε > 0, each time from the last solution. All calls are collective.
+
+    `grid` must be the same on all ranks. With `resolution`, the mesh has at least that many cells along each side.
+    """
+
+    def __init__(self, domain: Domain, grid: Grid, comm: MPI.Intracomm, resolution: int | None = None) -> None:
+        self._spacings: list[Floats] = []  # of the uniform refinements that are still to come
+        if resolution is None:
+            mesh = distributed(grid, comm)
+        else:
+            require_memory(domain.dimension, resolution, comm)
+            count, levels = halvings(domain.dimension, resolution)
+            spacing = np.ptp(domain.box, axis=1) / count
+            mesh = uniform_like(grid, count, float(np.linalg.norm(spacing)) / 2**levels, comm)
+            self._spacings = [spacing / 2**level for level in range(1, levels + 1)]
+        self._state = State.first(Problem(domain, mesh))
+        self._delta = self._state.delta
+        self._last: BulkSolution | None = None
+
+    def solve(self, epsilon: float, effort: int = 0) -> BulkSolution:
+        """Each further `effort` about halves the cells on the contour, for this call only."""
+        if self._last is None or self._last.epsilon != epsilon:
+            self._last = None
+            self._state = replace(self._state, delta=self._delta, newton_iterations=0, linear_iterations=0)
+            self._state = self._state.solved(epsilon)
+            while self._spacings:
+                wide = np.abs(self._state.problem.mesh.edge_vectors()) > 1.01 * self._spacings.pop(0)
+                self._state = self._state.refined(wide.any(axis=1))
+                self._state = self._state.solved(epsilon)
+            self._last = _finished(self._state, epsilon, 0)
+            self._state = self._last.state
+        solution = self._last
+        for level in range(1, effort + 1):
+            solution = _finished(solution.state, epsilon, level)
+        return solution
+
+
+def _finished(state: State, epsilon: float, effort: int) -> BulkSolution:
+    state = resolved(state, epsilon, effort)
+    lowered, slope_ok = steep(state, epsilon)
+    if lowered is not state and slope_ok:
+        lowered, slope_ok = steep(resolved(lowered, epsilon, effort), epsilon)
+    return BulkSolution(epsilon, slope_ok, lowered)
