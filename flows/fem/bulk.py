@@ -1,12 +1,15 @@
 """The coarse global solver of (R′): the topology of the minimiser, a start for the surface solver, and lower bounds."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from mpi4py import MPI
 
 from flows.arrays import Floats, Ints
 from flows.domain import Domain
+from flows.fem.bound_field import DualField
+from flows.fem.bounds import perimeter_bound, transport_bound
 from flows.fem.bulk_adapt import resolved, steep
 from flows.fem.bulk_newton import Problem, State
 from flows.fem.bulk_start import distributed, estimate_memory, halvings, require_memory, uniform_like
@@ -57,12 +60,17 @@ class BulkSolution:
         return contour(points[first], cells, nodal[first], box, corner_inside)
 
     def lower_bound(self) -> float:
-        """Collective. A lower bound on the least L₀ + ε Per."""
-        return 0.0
+        """Collective. A lower bound on the least L₀ + ε Per. It refines a copy of the mesh if it needs to."""
+        return self._certificate[0]
 
     def transport_bound(self) -> float:
-        """Collective. A lower bound on the least L_ε."""
-        return 0.0
+        """Collective. A lower bound on the least L_ε. It is close only while ε is small beside the set's detail."""
+        _, state, field = self._certificate
+        return transport_bound(state, field, self.epsilon)
+
+    @cached_property
+    def _certificate(self) -> tuple[float, State, DualField]:
+        return perimeter_bound(self.state, self.epsilon)
 
 
 class Bulk:

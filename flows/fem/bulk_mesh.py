@@ -89,6 +89,10 @@ class BulkMesh:
         """The gradient of a piecewise linear function in each cell. Not collective."""
         return _gradients(self.cells, self.hats, values)
 
+    def divergences(self, vectors: Floats) -> Floats:
+        """The divergence of a piecewise linear field in each cell. Not collective."""
+        return sum(self.gradients(column.copy())[:, axis] for axis, column in enumerate(vectors.T))
+
     def cut_cells(self, values: Floats) -> Ints:
         """The cells in which `values > 0` changes. Not collective."""
         return np.flatnonzero(self.cell_maxima(values > 0) & self.cell_maxima(values <= 0))

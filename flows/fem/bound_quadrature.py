@@ -1,0 +1,73 @@
+"""Integrals over the bulk mesh that err on the low side.
+
+The integrands of the bounds have kinks and jumps, at which the difference of two fixed rules says little. So each
+cell is sampled at random points: the sum is unbiased whatever the integrand, and its variance can be measured. A
+point comes with its images under the cyclic shifts of the corners, which makes the rule exact for linear functions.
+"""
+
+from collections.abc import Callable
+
+import numba
+import numpy as np
+
+from flows.arrays import Floats, Ints
+from flows.fem.bulk_mesh import BulkMesh
+
+# The allowance, in standard deviations. A normal variable exceeds it once in 10⁹ times.
+DEVIATIONS = 6.0
+# By dimension: the allowance aimed at, and the draws in each cell of a first pass.
+ALLOWANCE = {2: 1.2e-4, 3: 6e-4}
+FIRST_DRAWS = {2: 4, 3: 2}
+MOST_EXTRA_DRAWS = 1_000_000
+BLOCK = 4096
+
+# From cells (n,) and barycentric coordinates (n, k, d + 1): some functions' values (functions, n·k).
+type Integrand = Callable[[Ints, Floats], Floats]
+
+
+def integral_from_below(mesh: BulkMesh, integrand: Integrand) -> tuple[float, Floats]:
+    """Collective. The first function's integral less the allowance, and all functions' integrals in each cell."""
+    random = np.random.default_rng(mesh.comm.rank)
+    draws = np.full(len(mesh.cells), FIRST_DRAWS[mesh.dimension])
+    integrals, variances = _sampled(mesh, integrand, draws, random)
+    aim = (ALLOWANCE[mesh.dimension] / DEVIATIONS) ** 2
+    if mesh.total(np.sum(variances / draws)) > 2 * aim:
+        # Neyman's allocation, from the spread around each cell. Keeping the first draws would bias the sum.
+        spread = np.sqrt(mesh.cell_means(mesh.node_sums(variances) / mesh.node_sums(np.ones(len(draws)))))
+        whole = mesh.total(spread.sum())
+        draws = np.maximum(draws, np.ceil(spread * min(whole / aim, MOST_EXTRA_DRAWS / whole)).astype(np.int64))
+        integrals, variances = _sampled(mesh, integrand, draws, random)
+    return mesh.total(integrals[0].sum()) - DEVIATIONS * np.sqrt(mesh.total(np.sum(variances / draws))), integrals
+
+
+@numba.njit(cache=True, fastmath=True)
+def interpolate(values: Floats, corners: Ints, weights: Floats) -> Floats:
+    """Nodal vectors at the barycentric coordinates (n, k, d + 1) of the cells with these corners, as (n·k, columns)."""
+    count, shifts, _ = weights.shape
+    result = np.zeros((count * shifts, values.shape[1]))
+    for cell in range(count):
+        for corner in range(corners.shape[1]):
+            for column in range(values.shape[1]):
+                value = values[corners[cell, corner], column]
+                for shift in range(shifts):
+                    result[cell * shifts + shift, column] += weights[cell, shift, corner] * value
+    return result
+
+
+def _sampled(mesh: BulkMesh, integrand: Integrand, draws: Ints, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """The mean over each cell's draws of every function's integral, and the variance of one draw of the first."""
+    corners = mesh.dimension + 1
+    shifts = (np.arange(corners)[:, None] + np.arange(corners)) % corners
+    ends = np.cumsum(draws)
+    stops = np.unique(np.searchsorted(ends, np.arange(BLOCK, draws.sum(), BLOCK)))
+    means, variances = [], []
+    for block in np.split(np.arange(len(draws)), stops):
+        counts = draws[block]
+        cells, starts = np.repeat(block, counts), np.cumsum(counts) - counts
+        weights = random.standard_exponential((len(cells), corners))
+        weights /= (weights @ np.ones(corners))[:, None]
+        values = integrand(cells, weights.take(shifts, axis=1))
+        values = values.reshape(len(values), len(cells), corners) @ np.ones(corners) * mesh.volumes[cells] / corners
+        means.append(np.add.reduceat(values, starts, axis=1) / counts)
+        variances.append(np.add.reduceat((values[0] - np.repeat(means[-1][0], counts)) ** 2, starts) / (counts - 1))
+    return np.concatenate(means, axis=1), np.concatenate(variances)
