@@ -50,7 +50,7 @@ class Folder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path}: this is a file; the output needs a folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        partial = self._find(layout.PARTIAL)
+        partial = self._find(*layout.PARTIALS)
         record = layout.read_record(self.path)
         if record is not None and resume:
             self._check_unchanged(record)

@@ -1,6 +1,7 @@
 """The names of the files in an output folder, and how the program knows its own."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,9 @@ FRAME = rf"frames/(?P<method>{_METHOD})_{_EPSILON}\.vtu"
 CHECKPOINT = rf"checkpoints/(?P<method>{_METHOD})_{_EPSILON}\.npz"
 BULK = rf"bulk/w_{_EPSILON}\.pvtu"
 BULK_PIECE = rf"bulk/w_{_EPSILON}_\d+of\d+\.vtu"
-PARTIAL = rf"(\w+/)?\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)}"
+PARTIALS = tuple(
+    rf"{part}\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)}" for part in ("", "frames/", "checkpoints/", "bulk/", "figures/")
+)
 # Everything but the record. A file comes before those it refers to, so a removal in this order may stop anywhere.
 PRODUCTS = (
     *map(re.escape, [RESULT, SUMMARY, DISTANCES, EVENTS, PICTURE, REPORT, ANIMATION, BACKDROP, BULK_SERIES]),
@@ -58,9 +61,12 @@ def bulk_piece(epsilon: float, rank: int, ranks: int) -> str:
 
 def find(folder: Path, *patterns: str) -> list[re.Match[str]]:
     """The files that match, pattern by pattern. The `string` of a match is the path within the folder."""
-    parts = ("", "frames/", "checkpoints/", "bulk/", "figures/")
-    names = sorted(part + path.name for part in parts if (folder / part).is_dir() for path in (folder / part).iterdir())
-    return [match for pattern in patterns for name in names if (match := re.fullmatch(pattern, name))]
+    matches = []
+    for pattern in patterns:
+        part, expression = pattern[: pattern.rfind("/") + 1], re.compile(pattern)
+        names = sorted(file.name for file in os.scandir(folder / part)) if (folder / part).is_dir() else []
+        matches += [match for name in names if (match := expression.fullmatch(part + name))]
+    return matches
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
@@ -24,6 +24,7 @@ from flows.results import Result, Solution
 
 MOST_CELLS = 4000
 PANEL_INCHES = 3.3
+LIGHT = unit(np.array([0.3, -0.7, 0.8]))
 
 
 @contextmanager
@@ -76,22 +77,23 @@ def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float
         width, height = PANEL_INCHES * backdrop.proportions / backdrop.proportions[0] ** 0.5
     step = np.array([width + 0.7, height + 0.8])
     size = np.maximum(step * [columns, lines] + [0.25, 0.5], [5.0, 0.0])
+    margin = np.array([0.05, 0.9] if backdrop.dimension == 3 else [0.6, 1.0])  # the z axis is on the right
     figure = Figure(figsize=tuple(size))
     for number, (epsilon, rows) in enumerate(panels):
         corner = step * [number % columns, lines - 1 - number // columns] + [(size[0] - columns * step[0]) / 2, 0]
-        place = (*((corner + np.array([0.6, 1.0])) / size), width / size[0], height / size[1])
+        place = (*((corner + margin) / size), width / size[0], height / size[1])
         title = f"ε = {epsilon:g}"
         if backdrop.dimension == 3:
-            axes = figure.add_axes(place, projection="3d", computed_zorder=False)
+            axes = figure.add_axes(place, projection="3d")
             _draw_space(axes, backdrop, rows if methods else origins)
             title = ", ".join([*(row.method for row in rows), title])
         else:
             axes = figure.add_axes(place)
             (_draw_line if backdrop.dimension == 1 else _draw_plane)(axes, backdrop, origins + rows)
-        axes.set_title(title, y=1.0, fontsize=10)
+        axes.set_title(title, y=1.0 + 0.05 * (backdrop.dimension == 3), fontsize=10)
         remarks = "\n".join(f"{row.method}: {remark(row)}" for row in rows if remark(row))
         frame = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8}
-        figure.text(*(np.add(place[:2], [0, place[3]]) + [0.08, -0.08] / size), remarks, va="top", size=8, bbox=frame)
+        figure.text(*(np.add(place[:2], [0, place[3]]) + [0.08, -0.15] / size), remarks, va="top", size=8, bbox=frame)
     named = [] if backdrop.dimension == 3 else [row.method for row in origins] + methods
     handles = [Line2D([], [], **line_style(method)) for method in named]
     handles += [
@@ -143,16 +145,24 @@ def _draw_plane(axes: Axes, backdrop: Backdrop, rows: Sequence[Solution]) -> Non
 
 
 def _draw_space(axes: Any, backdrop: Backdrop, rows: Sequence[Solution]) -> None:
-    light = unit(np.array([0.3, -0.7, 0.8]))
+    """Matplotlib sorts by depth only within a collection, so the points join the triangles as small squares."""
+    stretch = np.ptp(backdrop.window, axis=1) / backdrop.proportions
+    azimuth, elevation = np.radians([axes.azim, axes.elev])
+    right = np.array([-np.sin(azimuth), np.cos(azimuth), 0])
+    up = np.array([0, 0, np.cos(elevation)]) - np.sin(elevation) * np.cross(right, [0, 0, 1])
+    size = 0.011 if len(backdrop.points) < 500 else 0.007
+    polygons = [backdrop.points[:, None] + size * stretch * np.array([right, up, -right, -up])]
+    colours = [to_rgba_array(CLASS_COLOURS)[backdrop.labels]]
     for row in rows:
         if row.boundary is not None:
             points, triangles = sketch(row.boundary, backdrop.window, MOST_CELLS)
-            drawn = (points * backdrop.proportions / np.ptp(backdrop.window, axis=1))[triangles]
-            lit = np.abs(unit(np.cross(drawn[:, 1] - drawn[:, 0], drawn[:, 2] - drawn[:, 0])) @ light)[:, None]
-            faces = (0.45 + 0.55 * lit) * (0.4 + 0.6 * np.array(to_rgb(COLOURS[row.method])))
-            if len(faces):
-                axes.add_collection(Poly3DCollection(points[triangles], facecolors=faces, antialiased=False), False)
-    _scatter(axes, backdrop, backdrop.points)
+            a, b, c = (points / stretch)[triangles.T]
+            lit = np.abs(unit(np.cross(b - a, c - a)) @ LIGHT)[:, None]
+            shades = (0.45 + 0.55 * lit) * (0.4 + 0.6 * np.array(to_rgb(COLOURS[row.method])))
+            polygons.append(points[triangles[:, [0, 1, 2, 2]]])
+            colours.append(np.column_stack([shades, np.full(len(shades), 0.8)]))
+    if len(faces := np.concatenate(polygons)):
+        axes.add_collection(Poly3DCollection(faces, facecolors=np.concatenate(colours), antialiased=False), False)
     for axis, limits, name in zip("xyz", backdrop.window, backdrop.axis_names, strict=True):
         axes.set(**{f"{axis}lim": limits, f"{axis}label": name})
     axes.locator_params(nbins=4)
