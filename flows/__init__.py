@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from flows.case import load_case as load_case
     from flows.densities.classes import Classes as Classes
     from flows.densities.mixture import GaussianMixture as GaussianMixture
+    from flows.endpoints import endpoint_branch as endpoint_branch
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
     from flows.geometry.meshfile import read_boundary as read_boundary
@@ -22,6 +23,7 @@ _MODULES = {
     "load_case": "case",
     "Classes": "densities.classes",
     "GaussianMixture": "densities.mixture",
+    "endpoint_branch": "endpoints",
     "InputError": "errors",
     "SolverError": "errors",
     "load_result": "output.checkpoint",

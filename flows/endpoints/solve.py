@@ -1,0 +1,76 @@
+"""Run the methods on the line, and judge each result against the tolerance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from flows.arrays import Floats
+from flows.densities.classes import Classes
+from flows.endpoints.branch import checked_budgets, follow_branch
+from flows.endpoints.flow import Flow
+from flows.endpoints.intervals import measure_on_line, significant
+from flows.endpoints.jumps import locate_jumps
+from flows.endpoints.line import Line, resolve
+from flows.endpoints.minimiser import Objective
+from flows.errors import InputError
+from flows.geometry.boundary import Boundary
+from flows.results import OK, Event, Solution
+
+FLOWS, MINIMISERS = ("flow", "curvature"), ("perimeter", "adversarial")
+LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usually near 1e-13
+
+
+def solve_line(
+    classes: Classes, methods: Sequence[str], epsilons: Sequence[float], tolerance: float
+) -> tuple[list[Solution], list[Event]]:
+    """The `bayes` row, then a row for each method and ε; and each method's events up to the largest ε."""
+    for method in methods:
+        if method not in ("bayes", *FLOWS, *MINIMISERS):
+            raise InputError(f"unknown method {method!r}; the methods are {', '.join(FLOWS + MINIMISERS)}")
+    epsilons, line = checked_budgets(epsilons), resolve(classes)
+    bayes = Objective(line).minimiser()
+    errors = Objective(line).errors(bayes)
+    solutions, events = [_row(line, "bayes", 0.0, bayes, errors, tolerance)], []
+    for method in methods:
+        found = []
+        if method in FLOWS:
+            flow = Flow(line, method, bayes, errors)
+            solutions += [_flow_row(flow, epsilon, tolerance) for epsilon in epsilons]
+            found = flow.events(max(epsilons, default=0))
+        elif method in MINIMISERS:
+            solutions += [_minimiser_row(line, method, epsilon, tolerance) for epsilon in epsilons]
+            found = locate_jumps(line, method, epsilons)
+        if method == "adversarial":
+            branch = follow_branch(line, epsilons, found)
+            found += [event for event in (branch.loses_optimality, branch.end) if event]
+        events += sorted(found, key=lambda event: event.epsilon)
+    return solutions, events
+
+
+def _row(line: Line, method: str, epsilon: float, boundary: Boundary, errors: Floats, tolerance: float) -> Solution:
+    error = float(errors[significant(line.classes, boundary.points[:, 0])].max(initial=0))
+    status = OK if error <= tolerance else f"tolerance not met: an endpoint is uncertain by {error:.1e}"
+    if line.mass_error > LARGEST_GAP:
+        status = f"unresolved density: its integrals are uncertain by {line.mass_error:.1e}"
+    measures = measure_on_line(line.classes, boundary, epsilon)
+    return Solution(method, epsilon, status, boundary, *measures, error_estimate=error)
+
+
+def _flow_row(flow: Flow, epsilon: float, tolerance: float) -> Solution:
+    row = _row(flow.line, flow.method, epsilon, *flow.at(epsilon), tolerance)
+    stops = [
+        f"{path.trouble} at x = {path.trouble_place:.8g}, ε = {path.trouble_time:.6g}, "
+        f"for endpoint {flow.paths.index(path) + 1} of {len(flow.paths)}"
+        for path in flow.troubled(epsilon)
+    ]
+    return replace(row, status=f"ill-posed: {'; '.join(stops)}", error_estimate=None) if stops else row
+
+
+def _minimiser_row(line: Line, method: str, epsilon: float, tolerance: float) -> Solution:
+    objective = Objective.of(line, method, epsilon)
+    boundary = objective.minimiser()
+    row = _row(line, method, epsilon, boundary, objective.errors(boundary), tolerance)
+    value, bound = row.adversarial_risk if method == "adversarial" else row.objective, objective.lower_bound()
+    assert value is not None
+    if row.status == OK and not 0 <= value - bound <= LARGEST_GAP:
+        row = replace(row, status=f"not certified: the value and the lower bound differ by {value - bound:.1e}")
+    return replace(row, lower_bound=bound)
