@@ -5,8 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from flows.case import Case as Case
+    from flows.case import case_from_table as case_from_table
     from flows.case import load_case as load_case
     from flows.densities.classes import Classes as Classes
+    from flows.densities.density import Density as Density
+    from flows.densities.fitting import fit_classes as fit_classes
+    from flows.densities.formula import Formula as Formula
+    from flows.densities.function import CallableDensity as CallableDensity
+    from flows.densities.kde import KernelDensity as KernelDensity
     from flows.densities.mixture import GaussianMixture as GaussianMixture
     from flows.endpoints import endpoint_branch as endpoint_branch
     from flows.errors import InputError as InputError
@@ -16,6 +22,8 @@ if TYPE_CHECKING:
     from flows.output.figures import write_animation as write_animation
     from flows.output.figures import write_figures as write_figures
     from flows.output.report import write_report as write_report
+    from flows.samples import Samples as Samples
+    from flows.samples import read_samples as read_samples
 
 # Names load on first use, so that the command starts quickly and the sample-based tools need no DOLFINx.
 _MODULES = {
@@ -23,6 +31,14 @@ _MODULES = {
     "load_case": "case",
     "Classes": "densities.classes",
     "GaussianMixture": "densities.mixture",
+    "case_from_table": "case",
+    "fit_classes": "densities.fitting",
+    "Formula": "densities.formula",
+    "CallableDensity": "densities.function",
+    "KernelDensity": "densities.kde",
+    "Density": "densities.density",
+    "Samples": "samples",
+    "read_samples": "samples",
     "endpoint_branch": "endpoints",
     "InputError": "errors",
     "SolverError": "errors",

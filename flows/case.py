@@ -1,18 +1,17 @@
 """A case: the problem, the budgets, the methods and the accuracy asked for."""
 
-import hashlib
 import json
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from flows.case_classes import classes_from_tables, context
-from flows.case_schema import MAX_CASE_BYTES, CaseFile, Settings, StartTable, validated
+from flows.case_classes import context, digest, fitted_classes, resolved_classes
+from flows.case_schema import MAX_CASE_BYTES, CaseFile, DataTable, Settings, StartTable, validated
 from flows.densities.classes import Classes
+from flows.densities.density import Density
+from flows.densities.kde import KernelDensity
 from flows.densities.mixture import normalised
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
@@ -79,12 +78,17 @@ class Case:
         result |= {"epsilon": list(self.epsilon), "methods": list(self.methods)}
         if self.classes is not None:
             for label, density in enumerate(self.classes.densities):
-                result[f"class{label}"] = {"weight": self.classes.weights[label]} | density.describe()
+                result[f"class{label}"] = {"weight": self.classes.weights[label]} | self._recorded(density)
         if self.data_source is not None:
             result["data"] = self.data_source
         if self.start is not None:
             result["start"] = {"mesh": self.mesh_source, "sha256": digest(self.start.points, self.start.cells)}
         return result
+
+    def _recorded(self, density: Density) -> dict[str, object]:
+        if isinstance(density, KernelDensity) and self.data_source is not None:
+            return {"kde": {"cov": density.covariance.tolist()}}  # its points are the rows of the table
+        return density.describe()
 
     def _check_start(self) -> None:
         if self.start is None:
@@ -111,6 +115,30 @@ def load_case(path: str | Path) -> Case:
         return _resolved(validated(CaseFile, _parsed(path)), path.parent)
 
 
+def case_from_table(
+    path: str | Path,
+    *,
+    epsilon: Iterable[float] | float,
+    label: str | int | None = None,
+    features: Sequence[str | int] | None = None,
+    classes: Sequence[str | int] | None = None,
+    density: str = "mixture",
+    standardize: bool = False,
+    methods: Iterable[str] | None = None,
+    tolerance: float | None = None,
+    resolution: int | None = None,
+    seed: int = 0,
+    locate_jumps: bool = False,
+) -> Case:
+    """The case whose classes are fitted to a table. The arguments are the keys of a case file and of its [data]."""
+    given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
+    settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps})
+    columns = {"file": str(path), "label": label, "features": features, "classes": classes}
+    table = validated(DataTable, columns | {"density": density, "standardize": standardize})
+    fitted, samples, source = fitted_classes(table, Path(), settings.seed)
+    return Case(fitted, **dict(settings), samples=samples, data_source=source)
+
+
 def _parsed(path: Path) -> object:
     is_record = path.suffix.lower() == ".json"
     try:
@@ -130,7 +158,7 @@ def _parsed(path: Path) -> object:
 
 
 def _resolved(file: CaseFile, folder: Path) -> Case:
-    classes, samples, data_source = classes_from_tables(file), None, None
+    classes, samples, data_source = resolved_classes(file, folder)
     start, mesh_source = (None, None) if file.start is None else _start(file.start, folder)
     settings = {name: getattr(file, name) for name in Settings.model_fields}
     return Case(classes, **settings, start=start, samples=samples, data_source=data_source, mesh_source=mesh_source)
@@ -147,15 +175,6 @@ def _start(table: StartTable, folder: Path) -> tuple[Boundary, str]:
         if table.sha256 not in (None, digest(start.points, start.cells)):
             raise InputError(f"{path} has changed since this run")
     return start, str(path)
-
-
-def digest(*arrays: np.ndarray) -> str:
-    """A hash of what was read from a file, so that saving it in another form is no change."""
-    hashed = hashlib.sha256()
-    for array in arrays:
-        hashed.update(str(array.shape).encode())
-        hashed.update(np.ascontiguousarray(array, dtype="<f8").data)
-    return hashed.hexdigest()
 
 
 def _checked_classes(classes: Classes) -> Classes:

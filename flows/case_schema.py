@@ -28,7 +28,7 @@ def _listed(value: object) -> object:
 
 def _text(value: object) -> object:
     """Columns and classes may be named by numbers."""
-    return str(value).lower() if isinstance(value, int | float) else value
+    return str(value) if isinstance(value, int | float | np.number) else value
 
 
 type Many[T] = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
@@ -57,7 +57,7 @@ class Gaussian(Table):
 
 
 class Kernels(Table):
-    points: list[list[float]]
+    points: list[list[float]] = []
     weights: list[float] | None = None
     cov: list[list[float]]
 
@@ -68,6 +68,7 @@ class ClassTable(Table):
     formula: str | None = None
     box: Box | None = None
     kde: Kernels | None = None
+    callable: str | None = None  # in run.json
 
 
 class DataTable(Table):
@@ -77,6 +78,10 @@ class DataTable(Table):
     classes: Many[Name] | None = None
     density: Literal["mixture", "kde"] = "mixture"
     standardize: bool = False
+    # In run.json: a hash of the rows used, and the mean and deviation that standardized them.
+    sha256: str | None = None
+    centre: list[float] | None = None
+    scale: list[float] | None = None
 
 
 class StartTable(Table):
@@ -92,6 +97,7 @@ class CaseFile(Settings):
     start: StartTable | None = None
 
 
+RECORD_KEYS = ("sha256", "centre", "scale", "callable", "kde")
 TABLES: dict[str, type[Table]] = {
     "class0": ClassTable,
     "class1": ClassTable,
@@ -117,7 +123,8 @@ def _cause(fault: ErrorDetails, model: type[Table]) -> str:
     match fault["type"]:
         case "extra_forbidden":
             *parents, key = (part for part in fault["loc"] if isinstance(part, str))
-            known = list((TABLES[parents[-1]] if parents else model).model_fields)
+            fields = (TABLES[parents[-1]] if parents else model).model_fields
+            known = [name for name in fields if name not in RECORD_KEYS]
             if close := get_close_matches(key.lower(), known, 1, 0.7):
                 return f"unknown key; did you mean {close[0]}?"
             if parents and key in CaseFile.model_fields:

@@ -1,0 +1,161 @@
+"""From rows of cells to named columns: titles, comments and empty rows go, and the header is found."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from flows.arrays import Floats, Ints
+from flows.errors import InputError
+from flows.tables.numbers import decimal_mark, is_missing, is_number, number
+
+MAX_VALUES = 100_000_000
+MAX_COLUMNS = 100_000
+HEAD = 200  # the layout is read from this many rows
+
+type Row = tuple[int, list[str]]  # the row's number in the file, and its cells
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    header: Sequence[str] | None
+    columns: Sequence[np.ndarray]  # of floats, or of strings as objects
+    rows: Ints  # each row's number in the file
+    mark: str | None = "."  # the decimal mark, if it is known
+
+    def name(self, column: int) -> str:
+        return (self.header and self.header[column]) or f"column {column + 1}"
+
+    def is_numeric(self, column: int, chosen: Ints) -> bool:
+        """Whether most cells that are filled hold numbers, so that a typing error does not hide a column."""
+        cells = self.columns[column]
+        if cells.dtype != object:
+            return not np.isnan(cells[chosen]).all()
+        filled = list(islice((cells[row] for row in chosen if not is_missing(cells[row])), 25))
+        return len(filled) > 0 and 2 * sum(map(is_number, filled)) >= len(filled)
+
+    def numbers(self, column: int, chosen: Ints) -> Floats:
+        """The chosen rows of a column, with NaN for missing values."""
+        cells = self.columns[column][chosen]
+        values = cells if cells.dtype != object else self._parsed(cells, column, chosen)
+        if np.isinf(values).any():
+            row = int(np.argmax(np.isinf(values)))
+            raise InputError(f"row {self.rows[chosen[row]]}, {self.name(column)}: {cells[row]} is not a finite number")
+        return values
+
+    def _parsed(self, cells: np.ndarray, column: int, chosen: Ints) -> Floats:
+        if self.mark != "," and "_" not in "".join(cells):
+            try:
+                return cells.astype(np.float64)
+            except ValueError:
+                pass  # missing values, or another spelling
+        distinct = dict.fromkeys(cells)
+        mark = self.mark or decimal_mark(distinct)
+        for cell in distinct:
+            distinct[cell] = value = number(cell, mark or ".")
+            if value is None and is_number(cell):
+                cause = f"does not fit the table's decimal {'comma' if mark == ',' else 'point'}; use one mark"
+            elif value is None:
+                cause = "is not a number"
+            elif mark is None and "," in cell:
+                cause = "is ambiguous: save it with a decimal point and no thousands separator"
+            else:
+                continue
+            row = self.rows[chosen[np.argmax(cells == cell)]]
+            raise InputError(f"row {row}, {self.name(column)}: {cell.strip()[:40]!r} {cause}")
+        return np.fromiter(map(distinct.get, cells), np.float64, len(cells))
+
+
+def check_size(rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_VALUES:
+        raise InputError(f"the table is too large: the limits are {MAX_COLUMNS:,} columns and {MAX_VALUES:,} values")
+
+
+def table_from_rows(rows: Iterable[Row], delimiter: str | None) -> Table:
+    """`delimiter` is None for a spreadsheet."""
+    filled = (row for row in rows if row[1] and (row[1][0].strip() or "".join(row[1]).strip()))
+    head = list(islice(filled, HEAD))
+    width, numeric = _shape([cells for _, cells in head])
+    header, first = _header([cells for _, cells in head], width, numeric)
+    cells: list[str] = []  # one flat list: a million small ones would keep the garbage collector busy
+    lines: list[int] = []
+    note = None
+    for line, row in chain(head[first:], filled):
+        if "#" in row[0] and _is_comment(row) and (0 in numeric or len(row) != width):
+            continue
+        if len(row) != width:
+            if len(row) == 1 and not is_number(row[0]):
+                note = note or line
+                continue
+            row = _fitted(row, width, line, may_be_short=delimiter != " " and width - 1 not in numeric)
+        if note:
+            raise InputError(f"row {note} has 1 cell, but the table has {width} columns")
+        cells += row
+        lines.append(line)
+        if len(cells) > MAX_VALUES:
+            check_size(len(lines), width)
+    grid = np.array(cells, dtype=object).reshape(-1, width)
+    spread = grid[:: max(1, grid.size // 5000), numeric].ravel()
+    # Semicolons separate cells where the comma is the decimal mark.
+    mark = decimal_mark(spread) or ("," if delimiter == ";" and "," in "".join(spread) else None)
+    return Table(header, list(grid.T), np.array(lines, dtype=np.int64), mark)
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].lstrip().startswith("#") and not is_missing(row[0])
+
+
+def _fitted(row: list[str], width: int, line: int, may_be_short: bool) -> list[str]:
+    """Some programs add empty cells at the end of a row, and some leave them out."""
+    if "".join(row[width:]).strip() or (len(row) < width and not may_be_short):
+        raise InputError(f"row {line} has {len(row)} cells, but the table has {width} columns")
+    return (row + [""] * width)[:width]
+
+
+def _shape(head: list[list[str]]) -> tuple[int, list[int]]:
+    """The number of columns, and those that hold numbers, from the lower rows, which are below any title."""
+    check_size(1, max(map(len, head), default=0))
+    data = [row for row in head if not _is_comment(row) and any(map(is_number, row))]
+    if not data:
+        raise InputError("has no rows of numbers")
+    data = data[len(data) // 2 :][-25:]
+    width = Counter(map(len, reversed(data))).most_common(1)[0][0]
+    columns = zip(*(row for row in data if len(row) == width), strict=True)
+    numeric = [
+        index
+        for index, column in enumerate(columns)
+        if (count := sum(map(is_number, column))) and 2 * count >= len(column) - sum(map(is_missing, column))
+    ]
+    return width, numeric
+
+
+def _header(head: list[list[str]], width: int, numeric: list[int]) -> tuple[list[str] | None, int]:
+    """The column names, if there are any, and the index of the first row of data."""
+    header: list[str] | None = None
+    first = 0
+    if width > 2 and head[0] == list(map(str, range(width))) and all(row[-1] != head[0][-1] for row in head[1:]):
+        return head[0], 1  # the names that a data frame has by default
+    for index, row in enumerate(head):
+        names = [cell.strip() for cell in row]
+        if comment := _is_comment(row) and len(names[0]) + len(names) - width > 1:
+            names[0] = names[0].lstrip("# ")
+            names = names if names[0] else names[1:]
+        if len(names) == width - 1 and all(below[0] == str(n) for n, below in enumerate(head[index + 1 :], 1)):
+            names.insert(0, "")  # R writes no name over its row numbers
+        cells = [names[column] if column < len(names) else "" for column in numeric]
+        numbers = sum(map(is_number, cells))
+        words = len(cells) - numbers - sum(map(is_missing, cells))
+        named = sum(map(bool, names))
+        if numbers >= max(words, 1) and not comment and (2 * named > width + 1 or named == width):
+            if len(names) >= width or header is not None:
+                break
+        elif words > numbers and len(names) >= width - 1 and named > 1:
+            # The header is the lowest of the fullest rows: titles lie above it, and units below.
+            if not any(names[width:]) and (header is None or named >= sum(map(bool, header))):
+                header = names + [""] * (width - len(names))
+            first = index + 1
+        elif header is None and (comment or numbers == 0) and (named == 1 or len(names) != width):
+            first = index + 1
+    return header, first
