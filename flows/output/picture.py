@@ -62,7 +62,10 @@ def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float
     others = [row for row in result.solutions if row.method not in ORIGINS]
     methods = list(dict.fromkeys(row.method for row in others))
     panels = [(epsilon, [row for row in others if row.epsilon == epsilon]) for epsilon in epsilons]
-    columns = 2 if len(panels) == 4 else min(len(panels), 3)
+    width, height = PANEL_INCHES, PANEL_INCHES * (0.8 if backdrop.dimension == 1 else 1.0)
+    if backdrop.dimension == 2:
+        width, height = PANEL_INCHES * backdrop.proportions / np.sqrt(backdrop.proportions.prod())
+    columns = min(2 if len(panels) == 4 else len(panels), 3, int(4 * PANEL_INCHES / width))
     if backdrop.dimension == 3 and methods:
         columns = len(methods)
         panels = [
@@ -72,9 +75,6 @@ def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float
         ]
     lines = -(-len(panels) // columns)
     # Margins are in inches and fixed: a layout engine would draw everything twice.
-    width, height = PANEL_INCHES, PANEL_INCHES * (0.8 if backdrop.dimension == 1 else 1.0)
-    if backdrop.dimension == 2:
-        width, height = PANEL_INCHES * backdrop.proportions / backdrop.proportions[0] ** 0.5
     step = np.array([width + 0.7, height + 0.8])
     size = np.maximum(step * [columns, lines] + [0.25, 0.5], [5.0, 0.0])
     margin = np.array([0.05, 0.9] if backdrop.dimension == 3 else [0.6, 1.0])  # the z axis is on the right

@@ -114,8 +114,8 @@ function drawSpace(pen, width, height, rows) {
     const edges = [[0, 0], [0, 1], [1, 0], [1, 1]].map(rest => [0, 1].map(end => project(rest.toSpliced(axis, 0, end))));
     edges.forEach(edge => (trace(edge), pen.stroke()));
     // Name the lowest edge along x and y, and the leftmost along z.
-    const middles = edges.map(([a, b]) => [(a[0] + b[0]) / 2, (a[1] + b[1]) / 2]);
-    return middles.sort((a, b) => (axis < 2 ? b[1] - a[1] : a[0] - b[0]))[0];
+    const outwards = ([a, b]) => (axis < 2 ? a[1] + b[1] : -a[0] - b[0]);
+    return edges.sort((first, second) => outwards(second) - outwards(first))[0];
   });
   const items = cloud.map(project).map((point, k) => ({ depth: point[2], paint: () => dot(pen, point, data.labels[k]) }));
   for (const row of rows) {
@@ -138,10 +138,15 @@ function drawSpace(pen, width, height, rows) {
   pen.lineJoin = "round";
   items.sort((a, b) => b.depth - a.depth).forEach(item => item.paint());
   Object.assign(pen, { fillStyle: "#1d232a", textAlign: "center", font: "11px system-ui, sans-serif" });
-  captions.forEach(([x, y], axis) => {
-    const text = `${data.axisNames[axis]}: ${data.window[axis].map(end => short(end, 3)).join(" to ")}`;
-    const half = pen.measureText(text).width / 2;
-    pen.fillText(text, Math.min(Math.max(x, half), width - half), y + 14);
+  captions.forEach(([a, b], axis) => {
+    const angle = axis < 2 ? Math.atan((b[1] - a[1]) / (b[0] - a[0])) : -Math.PI / 2;
+    const [low, high] = data.window[axis].map(end => short(end, 4));
+    pen.save();
+    pen.translate((a[0] + b[0]) / 2, (a[1] + b[1]) / 2);
+    pen.rotate(angle);
+    pen.fillText(data.axisNames[axis], 0, axis < 2 ? 14 : -19);
+    pen.fillText(axis < 2 && b[0] < a[0] ? `${high} ← ${low}` : `${low} → ${high}`, 0, axis < 2 ? 27 : -6);
+    pen.restore();
   });
 }
 
@@ -149,7 +154,9 @@ function drawSpace(pen, width, height, rows) {
 const views = (dimension === 3 && methods.length ? methods : [null]).map(method => {
   const figure = add(document.getElementById("views"), "figure");
   const caption = add(figure, "figcaption"), canvas = add(figure, "canvas");
-  canvas.style.aspectRatio = [1.8, Math.min(Math.max(data.proportions[0] / data.proportions[1], 1.25), 2.5), 1][dimension - 1];
+  const oblong = Math.min(Math.max(data.proportions[0] / data.proportions[1], 1.25), 3);
+  const aspectRatio = [1.8, oblong, 1][dimension - 1];
+  Object.assign(canvas.style, { aspectRatio, maxWidth: `${570 * aspectRatio}px` });
   canvas.onpointerdown = event => canvas.setPointerCapture(event.pointerId);
   canvas.onpointermove = ({ buttons, movementX, movementY }) => buttons && look({
     x: camera.x + movementX / camera.zoom,
