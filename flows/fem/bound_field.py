@@ -15,7 +15,9 @@ from flows.fem.bound_jumps import rough_nodes
 from flows.fem.bulk_mesh import BulkMesh
 from flows.fem.bulk_newton import State
 
-STEPS = {2: 150, 3: 30}
+# The field is improved in batches of steps, until one gains less than this, by dimension.
+BATCH, MOST_BATCHES = 15, 60
+LEAST_GAIN = {2: 2e-6, 3: 3e-5}
 # The least width over which |g + div p|/ρ is rounded off; a smaller one shortens the steps.
 LEAST_WIDTH = 0.01
 
@@ -51,9 +53,15 @@ class DualField:
         q = np.zeros_like(self.q)
         ahead = self.q.copy()
         _advance(q, ahead, np.zeros_like(q), steps, free, 0.0)
-        for step in range(STEPS[mesh.dimension]):
-            gradient = mesh.combine(_gradient(mesh.cells, fluxes, sources, widths, ahead))
-            _advance(q, ahead, gradient, steps, free, step / (step + 3))
+        last = np.inf
+        for step in range(BATCH * MOST_BATCHES):
+            value, gradient = _gradient(mesh.cells, fluxes, sources, widths, ahead)
+            if step % BATCH == 0:
+                value = mesh.total(value)
+                if last - value < LEAST_GAIN[mesh.dimension]:
+                    break
+                last = value
+            _advance(q, ahead, mesh.combine(gradient), steps, free, step / (step + 3))
         return replace(self, q=q)
 
 
@@ -108,18 +116,19 @@ def _model(
 
 
 @numba.njit(cache=True, error_model="numpy", fastmath=True)
-def _gradient(cells: Ints, fluxes: Floats, sources: Floats, widths: Floats, q: Floats) -> Floats:
-    result = np.zeros_like(q)
+def _gradient(cells: Ints, fluxes: Floats, sources: Floats, widths: Floats, q: Floats) -> tuple[float, Floats]:
+    value, result = 0.0, np.zeros_like(q)
     for cell in range(len(cells)):
         total = sources[cell]
         for corner in range(cells.shape[1]):
             for axis in range(q.shape[1]):
                 total += fluxes[cell, corner, axis] * q[cells[cell, corner], axis]
         sign = min(max(total / widths[cell], -1.0), 1.0)
+        value += sign * (total - sign * widths[cell] / 2) / 2
         for corner in range(cells.shape[1]):
             for axis in range(q.shape[1]):
                 result[cells[cell, corner], axis] += sign * fluxes[cell, corner, axis]
-    return result
+    return value, result
 
 
 @numba.njit(cache=True, error_model="numpy")

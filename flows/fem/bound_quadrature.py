@@ -6,6 +6,7 @@ point comes with its images under the cyclic shifts of the corners, which makes 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numba
 import numpy as np
@@ -25,19 +26,37 @@ BLOCK = 4096
 type Integrand = Callable[[Ints, Floats], Floats]
 
 
-def integral_from_below(mesh: BulkMesh, integrand: Integrand) -> tuple[float, Floats]:
-    """Collective. The first function's integral less the allowance, and all functions' integrals in each cell."""
-    random = np.random.default_rng(mesh.comm.rank)
-    draws = np.full(len(mesh.cells), FIRST_DRAWS[mesh.dimension])
-    integrals, variances = _sampled(mesh, integrand, draws, random)
-    aim = (ALLOWANCE[mesh.dimension] / DEVIATIONS) ** 2
-    if mesh.total(np.sum(variances / draws)) > 2 * aim:
+@dataclass(frozen=True, eq=False)
+class Integral:
+    """The integral of an integrand's first function, from a number of draws in each cell. Methods are collective."""
+
+    mesh: BulkMesh
+    integrand: Integrand
+    by_cell: Floats  # (functions, cells)
+    variances: Floats  # of one draw in each cell
+    estimate: float
+    allowance: float
+
+    @staticmethod
+    def of(mesh: BulkMesh, integrand: Integrand, draws: Ints | None = None) -> "Integral":
+        random = np.random.default_rng([mesh.comm.rank, draws is None])
+        if draws is None:
+            draws = np.full(len(mesh.cells), FIRST_DRAWS[mesh.dimension])
+        by_cell, variances = _sampled(mesh, integrand, draws, random)
+        allowance = DEVIATIONS * np.sqrt(mesh.total(np.sum(variances / draws)))
+        return Integral(mesh, integrand, by_cell, variances, mesh.total(by_cell[0].sum()), allowance)
+
+    def from_below(self) -> float:
+        """The estimate less the allowance, after more draws if that is large."""
+        mesh, aim = self.mesh, ALLOWANCE[self.mesh.dimension]
+        if self.allowance < 1.5 * aim:
+            return self.estimate - self.allowance
         # Neyman's allocation, from the spread around each cell. Keeping the first draws would bias the sum.
-        spread = np.sqrt(mesh.cell_means(mesh.node_sums(variances) / mesh.node_sums(np.ones(len(draws)))))
+        spread = np.sqrt(mesh.cell_means(mesh.node_sums(self.variances) / mesh.node_sums(np.ones(len(mesh.cells)))))
         whole = mesh.total(spread.sum())
-        draws = np.maximum(draws, np.ceil(spread * min(whole / aim, MOST_EXTRA_DRAWS / whole)).astype(np.int64))
-        integrals, variances = _sampled(mesh, integrand, draws, random)
-    return mesh.total(integrals[0].sum()) - DEVIATIONS * np.sqrt(mesh.total(np.sum(variances / draws))), integrals
+        draws = np.ceil(spread * min(whole * (DEVIATIONS / aim) ** 2, MOST_EXTRA_DRAWS / whole)).astype(np.int64)
+        again = Integral.of(mesh, self.integrand, np.maximum(draws, FIRST_DRAWS[mesh.dimension]))
+        return again.estimate - again.allowance
 
 
 @numba.njit(cache=True, fastmath=True)

@@ -1,16 +1,14 @@
 """The coarse global solver of (R′): the topology of the minimiser, a start for the surface solver, and lower bounds."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from mpi4py import MPI
 
 from flows.arrays import Floats, Ints
 from flows.domain import Domain
-from flows.fem.bound_field import DualField
-from flows.fem.bounds import perimeter_bound, transport_bound
-from flows.fem.bulk_adapt import resolved, steep
+from flows.fem.bounds import Certificate
+from flows.fem.bulk_adapt import certified, slope_holds
 from flows.fem.bulk_newton import Problem, State
 from flows.fem.bulk_start import distributed, estimate_memory, halvings, require_memory, uniform_like
 from flows.geometry.boundary import Boundary
@@ -24,9 +22,21 @@ __all__ = ["Bulk", "BulkSolution", "estimate_memory"]
 class BulkSolution:
     """The function w whose positive set minimises (R′). Near its zero level, w is on the scale of g/ρ."""
 
-    epsilon: float
+    certificate: Certificate
     slope_ok: bool  # whether |∇w| ≥ δ on the contour, wherever the tolerance applies; it fails at a tie of minimisers
-    state: State
+    gap: float  # an estimate of the contour's objective less the dual value
+
+    @staticmethod
+    def of(certificate: Certificate) -> "BulkSolution":
+        return BulkSolution(certificate, slope_holds(certificate.state), certificate.gap)
+
+    @property
+    def epsilon(self) -> float:
+        return self.certificate.epsilon
+
+    @property
+    def state(self) -> State:
+        return self.certificate.state
 
     @property
     def cells(self) -> int:
@@ -35,7 +45,7 @@ class BulkSolution:
 
     @property
     def newton_iterations(self) -> int:
-        """Summed over the meshes of this solve."""
+        """On the last mesh, like the linear iterations."""
         return self.state.newton_iterations
 
     @property
@@ -60,17 +70,12 @@ class BulkSolution:
         return contour(points[first], cells, nodal[first], box, corner_inside)
 
     def lower_bound(self) -> float:
-        """Collective. A lower bound on the least L₀ + ε Per. It refines a copy of the mesh if it needs to."""
-        return self._certificate[0]
+        """Collective. A lower bound on the least L₀ + ε Per."""
+        return self.certificate.perimeter_bound()
 
     def transport_bound(self) -> float:
         """Collective. A lower bound on the least L_ε. It is close only while ε is small beside the set's detail."""
-        _, state, field = self._certificate
-        return transport_bound(state, field, self.epsilon)
-
-    @cached_property
-    def _certificate(self) -> tuple[float, State, DualField]:
-        return perimeter_bound(self.state, self.epsilon)
+        return self.certificate.transport_bound()
 
 
 class Bulk:
@@ -103,17 +108,9 @@ class Bulk:
                 wide = np.abs(self._state.problem.mesh.edge_vectors()) > 1.01 * self._spacings.pop(0)
                 self._state = self._state.refined(wide.any(axis=1))
                 self._state = self._state.solved(epsilon)
-            self._last = _finished(self._state, epsilon, 0)
+            self._last = BulkSolution.of(certified(self._state, epsilon, 0, self._delta))
             self._state = self._last.state
         solution = self._last
         for level in range(1, effort + 1):
-            solution = _finished(solution.state, epsilon, level)
+            solution = BulkSolution.of(certified(solution.state, epsilon, level, self._delta))
         return solution
-
-
-def _finished(state: State, epsilon: float, effort: int) -> BulkSolution:
-    state = resolved(state, epsilon, effort)
-    lowered, slope_ok = steep(state, epsilon)
-    if lowered is not state and slope_ok:
-        lowered, slope_ok = steep(resolved(lowered, epsilon, effort), epsilon)
-    return BulkSolution(epsilon, slope_ok, lowered)

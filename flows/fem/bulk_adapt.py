@@ -5,56 +5,106 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.fem.bounds import Certificate
 from flows.fem.bulk_newton import State
 from flows.geometry.boundary import dot, length, unit
 
 # By dimension, what a cell on the contour may span: the angle between normals, and the change of log ρ.
 TURNING = {2: 0.2, 3: 0.5}
 LOG_CHANGE = {2: 1.0, 3: 2.5}
-# By dimension, the cells that refinement may add in one solve at the least effort.
-CELL_BUDGET = {2: 60_000, 3: 200_000}
-MOST_ROUNDS = 6
-# Refinement stops when less than this share of the cells on the contour is too coarse by a little.
+# Refinement for the contour stops when less than this share of its cells is too coarse, and none by much.
 STRAGGLERS = 0.05
+# By dimension, the duality gap to reach. A round refines the cells that hold a share of it.
+GAP = {2: 3e-4, 3: 2.5e-3}
+REFINED_SHARE = 0.75
+# By dimension, the cells that one solve may add, for the contour and again for the gap; each effort doubles it.
+CELL_BUDGET = {2: 60_000, 3: 200_000}
+# Every round solves on the whole mesh again. The rounds for the contour may visit this many budgets of cells.
+VISITS = 5
+MOST_ROUNDS = 8
+# δ falls by this factor at a time, and at most to this share of its first value.
+DELTA_FACTOR = 4
+LEAST_DELTA = 1 / 64
 
 
-def resolved(state: State, epsilon: float, effort: int) -> State:
-    """Collective. From a solved state, refine and solve again until the contour is resolved or the budget spent."""
+def certified(state: State, epsilon: float, effort: int, first_delta: float) -> Certificate:
+    """Collective. From a solved state, refine until the contour is resolved and the duality gap is small.
+
+    The gap is what shows a wrong choice between components, which cells far from the contour can cause.
+    """
     d = state.problem.mesh.dimension
-    limit = state.problem.mesh.cell_count + CELL_BUDGET[d] * 2**effort
+    budget = CELL_BUDGET[d] * 2**effort
+    limit = state.problem.mesh.cell_count + budget
+    least_delta = LEAST_DELTA * first_delta
+    certificate = Certificate.of(_steep(_resolved(state, epsilon, effort, limit), epsilon, least_delta), epsilon)
+    first = certificate
     for _ in range(MOST_ROUNDS):
+        last, state = certificate, certificate.state
+        if last.gap < GAP[d] / 2**effort:
+            break
+        edges = _edges_within_budget(state, *_widest_gaps(last), limit + budget)
+        if not state.problem.mesh.total(edges.sum()):
+            break
+        state = replace(state.refined(edges), delta=min(first_delta, DELTA_FACTOR * state.delta)).solved(epsilon)
+        certificate = Certificate.of(_steep(state, epsilon, least_delta), epsilon)
+        # Where minimisers tie, the gap is the fault of the contour, and no refinement closes it.
+        gain = certificate.value.estimate - last.value.estimate
+        if certificate.gap > 0.8 * last.gap and gain < GAP[d] / 6 - last.value.allowance / 3:
+            break
+    if certificate is first:
+        return certificate
+    state = _resolved(certificate.state, epsilon, effort, limit + budget)
+    return certificate if state is certificate.state else Certificate.of(_steep(state, epsilon, least_delta), epsilon)
+
+
+def slope_holds(state: State) -> bool:
+    """Collective. Whether |∇w| ≥ δ on the contour, wherever the tolerance applies."""
+    mesh = state.problem.mesh
+    return not mesh.total(np.count_nonzero(length(mesh.gradients(state.w)[_contour_cells(state, 0)]) < state.delta))
+
+
+def _steep(state: State, epsilon: float, least_delta: float) -> State:
+    while state.delta > 1.01 * least_delta and not slope_holds(state):
+        state = replace(state, delta=state.delta / DELTA_FACTOR).solved(epsilon)
+    return state
+
+
+def _resolved(state: State, epsilon: float, effort: int, limit: int) -> State:
+    mesh = state.problem.mesh
+    rounds = VISITS * CELL_BUDGET[mesh.dimension] // mesh.cell_count
+    for _ in range(min(max(rounds, effort > 0), MOST_ROUNDS)):
         mesh = state.problem.mesh
         cells = _contour_cells(state, 2)
         excess = _excess(state, cells, epsilon) * 2**effort
         few = mesh.total(np.count_nonzero(excess > 1)) <= STRAGGLERS * mesh.total(len(cells))
         if few and mesh.largest(excess) < 2:
             break
-        edges = edges_within_budget(state, cells, excess, limit)
+        edges = _edges_within_budget(state, cells, excess, limit)
         if not mesh.total(edges.sum()):
             break
         state = state.refined(edges).solved(epsilon)
     return state
 
 
-def steep(state: State, epsilon: float) -> tuple[State, bool]:
-    """Collective. Lower δ until |∇w| ≥ δ along the contour, and tell whether that was reached."""
-    for _ in range(3):
-        if _slope_holds(state):
-            return state, True
-        state = replace(state, delta=state.delta / 4).solved(epsilon)
-    return state, _slope_holds(state)
+def _widest_gaps(certificate: Certificate) -> tuple[Ints, Floats]:
+    """The cells that hold most of the gap, each with an excess of at least 2 that ranks it."""
+    mesh, gaps = certificate.field.mesh, certificate.gaps
+    threshold, wanted = mesh.largest(gaps), REFINED_SHARE * certificate.gap
+    while mesh.total(gaps[gaps > threshold].sum()) < wanted:
+        threshold /= 1.3
+    cells = np.flatnonzero(gaps > threshold)
+    return cells, 2 * gaps[cells] / threshold
 
 
-def edges_within_budget(state: State, cells: Ints, excess: Floats, limit: int) -> Mask:
-    """Collective. The edges that make these cells too large by `excess`, worst first, for at most `limit` cells."""
+def _edges_within_budget(state: State, cells: Ints, excess: Floats, limit: int) -> Mask:
+    """The edges that make these cells too large by `excess`, worst first, for a mesh of about `limit` cells."""
     mesh = state.problem.mesh
     # Splitting an edge adds about this many cells, with those that conformity needs.
     cost = {2: 3, 3: 10}[mesh.dimension]
     threshold = 1.0
     while True:
         chosen = excess > threshold
-        sizes = mesh.diameters[cells[chosen]] / np.minimum(excess[chosen], 2)
-        edges = mesh.edges_longer(cells[chosen], sizes)
+        edges = mesh.edges_longer(cells[chosen], mesh.diameters[cells[chosen]] / np.minimum(excess[chosen], 2))
         if cost * mesh.total(edges.sum()) <= max(limit - mesh.cell_count, 0):
             return edges
         threshold *= 1.25
@@ -63,11 +113,6 @@ def edges_within_budget(state: State, cells: Ints, excess: Floats, limit: int) -
 def _contour_cells(state: State, depth: float) -> Ints:
     cells = state.problem.mesh.cut_cells(state.w)
     return cells[state.problem.depths[cells] < depth]
-
-
-def _slope_holds(state: State) -> bool:
-    mesh = state.problem.mesh
-    return not mesh.total(np.count_nonzero(length(mesh.gradients(state.w)[_contour_cells(state, 0)]) < state.delta))
 
 
 def _excess(state: State, cells: Ints, epsilon: float) -> Floats:

@@ -1,5 +1,6 @@
 """The linear systems of the bulk solver, through PETSc under the options prefix `bulk_`."""
 
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -10,8 +11,20 @@ from flows.errors import SolverError
 from flows.fem.bulk_mesh import BulkMesh
 
 PREFIX = "bulk_"
-# Up to this many nodes, by dimension, a factorisation beats multigrid.
-MOST_DIRECT = {2: 60_000, 3: 3_000}
+# By dimension, the most nodes on which a factorisation, and failing that plain smoothing, beats multigrid.
+MOST_DIRECT = {2: 100_000, 3: 2_000}
+MOST_SMOOTHED = {2: 0, 3: 100_000}
+# GMRES on the preconditioned residual weighs all nodes alike, while CG would neglect those of small ρ.
+ITERATIVE = {"ksp_type": "gmres", "ksp_rtol": 1e-3, "ksp_max_it": 500}
+SMOOTHING = ITERATIVE | {"pc_type": "sor", "ksp_max_it": 90}
+MULTIGRID = ITERATIVE | {
+    "pc_type": "hypre",
+    "pc_hypre_boomeramg_coarsen_type": "HMIS",
+    "pc_hypre_boomeramg_interp_type": "ext+i",
+    "pc_hypre_boomeramg_P_max": 4,
+    "pc_hypre_boomeramg_agg_nl": 1,
+    "pc_hypre_boomeramg_no_CF": True,
+}
 
 
 class LinearSolver:
@@ -32,39 +45,41 @@ class LinearSolver:
         self.matrix.setOption(PETSc.Mat.Option.SPD, True)
         self.solution, self.right = self.matrix.createVecs()
 
-        # GMRES on the preconditioned residual weighs all nodes alike, while CG would neglect those of small ρ.
-        defaults: dict[str, object] = {"ksp_type": "gmres", "ksp_rtol": 1e-3, "ksp_max_it": 500}
-        if mesh.nodes.size_global <= MOST_DIRECT[mesh.dimension]:
-            package = "cholmod" if mesh.comm.size == 1 else "mumps"
-            defaults |= {"ksp_type": "preonly", "pc_type": "cholesky", "pc_factor_mat_solver_type": package}
-        else:
-            defaults |= {
-                "pc_type": "hypre",
-                "pc_hypre_boomeramg_coarsen_type": "HMIS",
-                "pc_hypre_boomeramg_interp_type": "ext+i",
-                "pc_hypre_boomeramg_P_max": 4,
-                "pc_hypre_boomeramg_no_CF": True,
-            }
         self.options = PETSc.Options(PREFIX)
+        self.added: list[str] = []
+        self.ksp = PETSc.KSP()
         if "pc_type" in self.options:
-            defaults["ksp_type"] = "gmres"
-            defaults.pop("pc_factor_mat_solver_type", None)
-        self.added = [name for name in defaults if name not in self.options]
-        for name in self.added:
-            self.options[name] = defaults[name]
-        self.ksp = PETSc.KSP().create(mesh.comm)
-        self.ksp.setOptionsPrefix(PREFIX)
-        self.ksp.setOperators(self.matrix)
-        self.ksp.setFromOptions()
+            self._configure(ITERATIVE)
+        elif sizes[1] <= MOST_DIRECT[mesh.dimension]:
+            package = "cholmod" if mesh.comm.size == 1 else "mumps"
+            self._configure({"ksp_type": "preonly", "pc_type": "cholesky", "pc_factor_mat_solver_type": package})
+        else:
+            self._configure(SMOOTHING if sizes[1] <= MOST_SMOOTHED[mesh.dimension] else MULTIGRID)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._release()
+        for item in (self.matrix, self.solution, self.right):
+            item.destroy()
+
+    def _configure(self, defaults: Mapping[str, object]) -> None:
+        """The user's options win. Ours stay in the database while we solve, since PETSc reads some of them late."""
+        self._release()
+        self.defaults = defaults
+        self.added = [name for name in defaults if name not in self.options]
+        for name in self.added:
+            self.options[name] = defaults[name]
+        self.ksp.create(self.mesh.comm)
+        self.ksp.setOptionsPrefix(PREFIX)
+        self.ksp.setOperators(self.matrix)
+        self.ksp.setFromOptions()
+
+    def _release(self) -> None:
         for name in self.added:
             del self.options[name]
-        for item in (self.ksp, self.matrix, self.solution, self.right):
-            item.destroy()
+        self.ksp.destroy()
 
     def solve(self, diagonal: Floats, couplings: Floats, right: Floats) -> Floats:
         """The matrix is the sum over ranks of `diagonal` on the nodes and `couplings` on the edges."""
@@ -72,6 +87,9 @@ class LinearSolver:
         self.matrix.setValuesCOO(np.concatenate([diagonal, couplings, couplings]))
         self.right.array[:] = right[:owned]
         self.ksp.solve(self.right, self.solution)
+        if self.ksp.getConvergedReason() < 0 and self.defaults is SMOOTHING:
+            self._configure(MULTIGRID)
+            self.ksp.solve(self.right, self.solution)
         if self.ksp.getConvergedReason() < 0 or not np.isfinite(self.solution.norm()):
             raise SolverError(f"A linear solve for (R′) failed (PETSc's reason: {self.ksp.getConvergedReason()}).")
         self.iterations += self.ksp.getIterationNumber()

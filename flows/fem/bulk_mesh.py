@@ -31,8 +31,10 @@ class BulkMesh:
         coordinates = np.empty(len(self.points), dtype=np.int32)
         coordinates[self.cells] = mesh.geometry.dofmaps[0]
         self.points[:] = mesh.geometry.x[coordinates, :d]
-        # The gradients (cells, d + 1, d) of the hat functions, and each cell's volume and longest edge.
-        self.hats, self.volumes, self.diameters = _geometry(self.points, self.cells)
+        determinants = _determinants(self.points, self.cells)
+        self.volumes = np.abs(determinants) / (d * (d - 1))
+        # The gradients (cells, d + 1, d) of the hat functions, and each cell's longest edge.
+        self.hats, self.diameters = _geometry(self.points, self.cells, determinants)
 
     @cached_property
     def numbers(self) -> Ints:
@@ -93,6 +95,10 @@ class BulkMesh:
         """The divergence of a piecewise linear field in each cell. Not collective."""
         return sum(self.gradients(column.copy())[:, axis] for axis, column in enumerate(vectors.T))
 
+    def stretches(self, image: Floats) -> Floats:
+        """The determinant in each cell of the piecewise linear map from the points to `image`. Not collective."""
+        return _determinants(image, self.cells) / _determinants(self.points, self.cells)
+
     def cut_cells(self, values: Floats) -> Ints:
         """The cells in which `values > 0` changes. Not collective."""
         return np.flatnonzero(self.cell_maxima(values > 0) & self.cell_maxima(values <= 0))
@@ -127,9 +133,9 @@ class BulkMesh:
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
+def _geometry(points: Floats, cells: Ints, determinants: Floats) -> tuple[Floats, Floats]:
     d = points.shape[1]
-    hats, volumes, diameters = np.zeros((len(cells), d + 1, d)), np.empty(len(cells)), np.empty(len(cells))
+    hats, diameters = np.zeros((len(cells), d + 1, d)), np.empty(len(cells))
     sides = np.eye(3)
     for cell in range(len(cells)):
         longest = 0.0
@@ -143,18 +149,26 @@ def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
                         sides[i - 1, axis] = step
                 longest = max(longest, square)
         # The inverse of the matrix of sides, by cofactors.
-        determinant = 0.0
         for i in range(d):
             for axis in range(d):
                 j, k, a, b = (i + 1) % 3, (i + 2) % 3, (axis + 1) % 3, (axis + 2) % 3
-                hats[cell, i + 1, axis] = sides[j, a] * sides[k, b] - sides[j, b] * sides[k, a]
-            determinant += hats[cell, i + 1, 0] * sides[i, 0]
-        for i in range(1, d + 1):
-            for axis in range(d):
-                hats[cell, i, axis] /= determinant
-                hats[cell, 0, axis] -= hats[cell, i, axis]
-        volumes[cell], diameters[cell] = abs(determinant) / (d * (d - 1)), np.sqrt(longest)
-    return hats, volumes, diameters
+                hats[cell, i + 1, axis] = (sides[j, a] * sides[k, b] - sides[j, b] * sides[k, a]) / determinants[cell]
+                hats[cell, 0, axis] -= hats[cell, i + 1, axis]
+        diameters[cell] = np.sqrt(longest)
+    return hats, diameters
+
+
+@numba.njit(cache=True)
+def _determinants(points: Floats, cells: Ints) -> Floats:
+    result, sides = np.zeros(len(cells)), np.eye(3)
+    for cell in range(len(cells)):
+        for i in range(points.shape[1]):
+            for axis in range(points.shape[1]):
+                sides[i, axis] = points[cells[cell, i + 1], axis] - points[cells[cell, 0], axis]
+        for i in range(3):
+            j, k = (i + 1) % 3, (i + 2) % 3
+            result[cell] += sides[i, 0] * (sides[j, 1] * sides[k, 2] - sides[j, 2] * sides[k, 1])
+    return result
 
 
 @numba.njit(cache=True)

@@ -7,7 +7,7 @@
 the sign that it has where the mass is, and no boundary starts there.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numba
@@ -35,7 +35,7 @@ class Problem:
     def __init__(self, domain: Domain, mesh: BulkMesh) -> None:
         self.domain, self.mesh = domain, mesh
         self.sample = sample = domain.classes.sample(mesh.points)
-        self.data = LARGEST_DATUM * np.tanh(domain.classes.log_ratio(mesh.points) / (2 * LARGEST_DATUM))
+        self.data = LARGEST_DATUM * np.tanh(sample.log_ratio / (2 * LARGEST_DATUM))
         log_rho = np.minimum(sample.log_rho - domain.log_peak, LOG_CEILING)
         ratio = np.divide(sample.contrast, self.data, out=np.ones_like(log_rho), where=np.abs(self.data) > 1e-6)
         self.masses = np.exp(log_rho) * ratio * mesh.node_sums(mesh.volumes) / (mesh.dimension + 1)
@@ -61,9 +61,11 @@ class State:
 
     @staticmethod
     def first(problem: Problem) -> "State":
+        """Collective. The solution for ε = 0, with a δ that is small beside the usual slope of ℓ."""
         mesh = problem.mesh
         owned = slice(mesh.nodes.size_local)
-        size = mesh.total(problem.masses[owned] @ np.abs(problem.data[owned])) / mesh.total(problem.masses[owned].sum())
+        masses = problem.masses[owned]
+        size = mesh.total(masses @ np.abs(problem.data[owned])) / mesh.total(masses.sum())
         return State(problem, problem.data, np.zeros((len(mesh.cells), mesh.dimension)), 0.2 * np.clip(size, 1e-9, 1))
 
     def refined(self, edges: Mask) -> "State":
@@ -71,7 +73,7 @@ class State:
         coarse = self.problem.mesh
         mesh, parents = coarse.refined(edges)
         w = coarse.prolonged(self.w, mesh, parents)
-        return replace(self, problem=Problem(self.problem.domain, mesh), w=w, z=self.z[parents])
+        return State(Problem(self.problem.domain, mesh), w, self.z[parents], self.delta)
 
     def solved(self, epsilon: float) -> "State":
         """Collective. Newton's method from this iterate."""
