@@ -36,9 +36,21 @@ def print_opening(case: "Case") -> None:
 
 @contextmanager
 def progress_bar(shown: bool) -> Iterator[Callable[[int, int, str], None]]:
+    """A bar on a terminal. In a log, and under mpirun, which hides the terminal, a line for each row."""
     console = Console(stderr=True)
+    if not (shown and console.is_terminal):
+        printed = 0
+
+        def print_line(done: int, total: int, label: str) -> None:
+            nonlocal printed
+            if done > printed:
+                printed = done
+                print(f"{done} of {total} rows done", flush=True)
+
+        yield print_line
+        return
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
-    with Progress(*columns, console=console, transient=True, disable=not (shown and console.is_terminal)) as bar:
+    with Progress(*columns, console=console, transient=True) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda done, total, label: bar.update(task, completed=done, total=total, description=label)
 
