@@ -11,7 +11,7 @@ from flows.endpoints.jumps import NEGLIGIBLE_MASS, locate_jumps
 from flows.endpoints.line import VOID, Line, resolve
 from flows.endpoints.minimiser import Objective
 from flows.endpoints.path import STRICT
-from flows.errors import InputError, SolverError
+from flows.errors import InputError
 from flows.results import Event
 
 FOLD_SPEED = 1e5  # speed grows as 1/√(distance in ε) towards a fold, so this is within about 1e-10 of it
@@ -85,7 +85,7 @@ class _Equations:
         crowded = np.diff(x, append=np.inf) < 2 * epsilon
         failures = [(strictness < self.least_strictness(push)) & ~off_branch, off_branch, crowded]
         for reason, endpoint in np.argwhere(failures)[:1]:
-            return Event("adversarial", epsilon, f"the branch ends: {REASONS[reason]}", x[[endpoint]])
+            return Event("adversarial", float(epsilon), f"the branch ends: {REASONS[reason]}", x[[endpoint]])
         return None
 
     def longest_step(self, epsilon: float, x: Floats) -> float:
@@ -113,8 +113,9 @@ class _Equations:
         end = self.ending(0.0, start)
         while end is None and solver.status == "running":
             solver.max_step = self.longest_step(solver.t, start + solver.y)
-            if failure := solver.step():
-                raise SolverError(f"the endpoint ODEs failed at ε = {solver.t:.6g}: {failure}")
+            solver.step()
+            if solver.status == "failed":  # the step has shrunk to rounding
+                return Event("adversarial", float(solver.t), "the branch ends: its equations are singular")
             moved, low, high = solver.dense_output(), solver.t_old, solver.t
             if end := self.ending(high, start + solver.y):
                 for _ in range(50):

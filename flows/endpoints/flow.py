@@ -13,6 +13,8 @@ from flows.endpoints.path import Path
 from flows.geometry.boundary import Boundary
 from flows.results import Event
 
+JUST_BEFORE = 1 - 1e-6
+
 
 class Flow:
     def __init__(self, line: Line, method: str, bayes: Boundary, errors: Floats) -> None:
@@ -54,7 +56,7 @@ class Flow:
                 apart = [y[k + 1] - x[k + 1], y[k] - x[k]]
                 time, place = (float(np.interp(0, apart, values[[k + 1, k]])) for values in (times, x))
                 return time, place
-        together = np.isfinite(left.rest) and abs(left.rest - right.rest) < 1e3 * left.precision
+        together = np.isfinite(left.rest) and abs(left.rest - right.rest) < left.blur
         return max(left.arrival, right.arrival) if together else np.inf, left.rest
 
     def at(self, epsilon: float) -> tuple[Boundary, Floats]:
@@ -67,17 +69,17 @@ class Flow:
     def troubled(self, epsilon: float) -> list[Path]:
         """The endpoints that became ill-posed before ε, where the tolerance applies."""
         # The two ends of a symmetric interval reach ∇g·n = 0 just as it vanishes, which is no trouble.
-        paths = [p for p in self.paths if p.trouble and p.trouble_time < min(epsilon, (1 - 1e-9) * self.lifetimes[p])]
+        paths = [p for p in self.paths if p.trouble and p.trouble_time < min(epsilon, JUST_BEFORE * self.lifetimes[p])]
         return [path for path in paths if not path.floored or self._stands_out(path, epsilon)]
 
     def _stands_out(self, path: Path, epsilon: float) -> bool:
         """Whether an endpoint in the tails has come to matter, by the others moving out as far."""
-        epsilon = min(epsilon, (1 - 1e-9) * self.lifetimes[path])
+        epsilon = min(epsilon, JUST_BEFORE * self.lifetimes[path])
         return bool(significant(self.line.classes, np.r_[path.at(epsilon)[0], self.at(epsilon)[0].points[:, 0]])[0])
 
-    def events(self, epsilon: float) -> list[Event]:
+    def events(self, epsilons: list[float]) -> list[Event]:
         stops = [
             Event(self.method, p.trouble_time, f"an endpoint is ill-posed: {p.trouble}", np.array([p.trouble_place]))
-            for p in self.troubled(epsilon)
+            for p in dict.fromkeys(path for epsilon in epsilons for path in self.troubled(epsilon))
         ]
-        return stops + [event for event in self.changes if event.epsilon <= epsilon]
+        return stops + [event for event in self.changes if event.epsilon <= max(epsilons, default=0)]

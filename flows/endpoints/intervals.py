@@ -50,7 +50,8 @@ def mass_below(classes: Classes, label: int, x: Floats) -> Floats:
 
 def endpoint_weights(classes: Classes, x: Floats, box: Floats) -> Floats:
     """What an endpoint adds to Per: ρ, and where ρ jumps its lower limit, without which (R′) has no minimiser."""
-    values = np.exp(log_rho(classes, x + 4 * np.spacing(np.abs(box).max()) * np.array([[0], [-1], [1]])))
+    rounding = 2e-14 * np.ptp(box) + 4 * np.spacing(np.abs(box).max())
+    values = np.exp(log_rho(classes, x + rounding * np.array([[0], [-1], [1]])))
     lower = values.min(axis=0)
     return np.where(lower < (1 - 1e-6) * values[0], lower, values[0])
 

@@ -15,7 +15,8 @@ from flows.endpoints.search import edge, integral_errors, integrals, subdivided,
 TAIL_SPEED = 100.0  # the floor on r in the tails is |ρ′| over this
 LEVEL = 1e-12  # a slope of log ρ below this, at the data's scale, is rounding error
 STRICT = 1e-7  # a crossing is strict if r/ρ exceeds this, at the data's scale
-NOT_STRICT, JUMP = "∇g·n reaches 0", "the densities jump"
+MOST_SPLITS = 32  # cells halved in one round
+NOT_STRICT, JUMP, CUSP = "∇g·n reaches 0", "the densities jump", "ρ has a sharp peak"
 
 
 class Path:
@@ -59,6 +60,9 @@ class Path:
         strict = self.method != "flow" or self._forces(np.array([start]))[1][0] > STRICT / line.scale
         if not strict and self._level(start) > VOID:
             self.trouble = NOT_STRICT
+        beside = np.array([-1, 1])
+        if np.all(beside * self._forces(start + beside * self.start_error)[0] > 1e-3 / line.scale):
+            self.trouble = self.trouble or CUSP  # it could go down either side
         return start
 
     def _next_stop(self, start: float) -> tuple[float, str | None]:
@@ -94,18 +98,21 @@ class Path:
     def _tabulate(self) -> None:
         line, way = self.line, self.direction
         self.precision = 1e-13 * line.scale + line.rounding
+        self.blur = 1e-7 * line.scale + 64 * line.rounding  # a double zero is known only to √rounding
         first, last = way * self.start, way * self.end - self.precision
         marks = np.unique(np.r_[first, np.clip(way * line.nodes, first, max(first, last))])
 
         def is_rough(left: Floats, right: Floats) -> Mask:
             allowed = integrals(self._slowness, left, right) * (self.precision / 8 / (right - left))
-            return integral_errors(self._slowness, left, right) > allowed
+            excess = integral_errors(self._slowness, left, right) / np.maximum(np.abs(allowed), 1e-200)
+            # Only the worst: a noisy gradient is rough everywhere, and belongs in the error estimate.
+            return excess > np.sort(excess)[-MOST_SPLITS - 1 : -MOST_SPLITS].max(initial=1)
 
         self.marks = marks = subdivided(marks, is_rough, self.precision)
         self.times = np.r_[0, np.cumsum(integrals(self._slowness, marks[:-1], marks[1:]))]
         self.time_errors = np.r_[0, np.cumsum(integral_errors(self._slowness, marks[:-1], marks[1:]))]
         # A smooth minimum of ρ is approached ever more slowly, and never reached.
-        close, farther = self._slowness(last - 1e3 * self.precision * np.array([1, 16]))
+        close, farther = self._slowness(last - self.blur * np.array([1, 16]))
         self.arrival = np.inf if len(marks) > 1 and close > 4 * farther > 0 else float(self.times[-1])
 
     def _resting_place(self) -> float:
@@ -134,6 +141,6 @@ class Path:
         """How much an error has grown by ε, for an endpoint balanced on a peak of ρ."""
         step = 1e3 * self.precision + self.start_error
         push, resistance = self._forces(self.start + step * np.array([-1, 1]))
-        if self.direction or self.trouble or resistance.min() <= 0:
+        if self.direction or self.trouble or self.start in self.line.jumps or resistance.min() <= 0:
             return 1.0
         return float(np.exp(np.clip(epsilon * np.diff(push / resistance)[0] / (2 * step), 0, 100)))

@@ -9,7 +9,7 @@ from flows.arrays import Floats, Mask
 
 type Function = Callable[[Floats], Floats]
 
-SECTIONS = np.linspace(0, 1, 33)
+SECTIONS = np.linspace(0, 1, 129)
 MOST_NODES = 200_000
 # Gauss–Lobatto on [−1, 1]. It includes the ends, so no jump hides between the last point and the end of a cell.
 _LOBATTO = np.r_[-1, Legendre.basis(6).deriv().roots().real, 1]
@@ -19,7 +19,7 @@ _WEIGHTS = 2 / (42 * Legendre.basis(6)(_LOBATTO) ** 2)
 def edge(holds: Callable[[Floats], Mask], inner: Floats, outer: Floats) -> tuple[Floats, Floats]:
     """Narrow each bracket, to rounding, around the first place from `inner` at which `holds` turns false."""
     rows = np.arange(len(inner))
-    for _ in range(11 if len(inner) else 0):  # 32¹¹ > 2⁵³
+    for _ in range(7 if len(inner) else 0):  # 2⁻⁴⁹ of a cell
         x = inner[:, None] + (outer - inner)[:, None] * SECTIONS
         x[:, -1] = outer
         held = holds(x)
@@ -33,7 +33,8 @@ def with_dips(function: Function, nodes: Floats) -> Floats:
     """The nodes, and the bottom of each dip towards zero that might hide a pair of roots between them."""
     values = function(nodes)
     size, widths = np.abs(values), np.diff(nodes)
-    slopes = np.abs(np.diff(values)) / widths
+    # The change over a cell as short as rounding is a jump, not a slope.
+    slopes = np.abs(np.diff(values)) / widths * (widths > 1e-11 * np.ptp(nodes))
     near = size[1:-1] < np.maximum(slopes[:-1], slopes[1:]) * (widths[:-1] + widths[1:])
     lowest = (size[1:-1] <= size[:-2]) & (size[1:-1] < size[2:]) & (values[:-2] * values[2:] > 0)
     dips = np.flatnonzero(near & lowest)
@@ -41,7 +42,7 @@ def with_dips(function: Function, nodes: Floats) -> Floats:
         return nodes
     low, high, sign = nodes[dips], nodes[dips + 2], np.sign(values[dips])
     rows = np.arange(len(dips))
-    for _ in range(7):
+    for _ in range(4):
         x = low[:, None] + (high - low)[:, None] * SECTIONS
         best = np.nan_to_num(sign[:, None] * function(x), nan=np.inf)[:, 1:-1].argmin(axis=1)
         low, high = x[rows, best], x[rows, best + 2]

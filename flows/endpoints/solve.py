@@ -16,6 +16,7 @@ from flows.geometry.boundary import Boundary
 from flows.results import OK, Event, Solution
 
 FLOWS, MINIMISERS = ("flow", "curvature"), ("perimeter", "adversarial")
+NAMED_STOPS = 4  # in a status; the events list them all
 LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usually near 1e-13
 
 
@@ -35,7 +36,7 @@ def solve_line(
         if method in FLOWS:
             flow = Flow(line, method, bayes, errors)
             solutions += [_flow_row(flow, epsilon, tolerance) for epsilon in epsilons]
-            found = flow.events(max(epsilons, default=0))
+            found = flow.events(epsilons)
         elif method in MINIMISERS:
             solutions += [_minimiser_row(line, method, epsilon, tolerance) for epsilon in epsilons]
             found = locate_jumps(line, method, epsilons)
@@ -62,6 +63,8 @@ def _flow_row(flow: Flow, epsilon: float, tolerance: float) -> Solution:
         f"for endpoint {flow.paths.index(path) + 1} of {len(flow.paths)}"
         for path in flow.troubled(epsilon)
     ]
+    if len(stops) > NAMED_STOPS:
+        stops[NAMED_STOPS:] = [f"and {len(stops) - NAMED_STOPS} more"]
     return replace(row, status=f"ill-posed: {'; '.join(stops)}", error_estimate=None) if stops else row
 
 
