@@ -14,14 +14,24 @@ if TYPE_CHECKING:
     from flows.densities.function import CallableDensity as CallableDensity
     from flows.densities.kde import KernelDensity as KernelDensity
     from flows.densities.mixture import GaussianMixture as GaussianMixture
+    from flows.empirical.graph_tv import GraphTVClassifier as GraphTVClassifier
+    from flows.empirical.random_adversary import graph_total_variation as graph_total_variation
+    from flows.empirical.regression import RobustLinearRegression as RobustLinearRegression
+    from flows.empirical.relaxation import Relaxation as Relaxation
+    from flows.empirical.relaxation import solve_relaxation as solve_relaxation
     from flows.endpoints import endpoint_branch as endpoint_branch
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
+    from flows.geometry.boundary import Boundary as Boundary
     from flows.geometry.meshfile import read_boundary as read_boundary
+    from flows.nonlocal_tv import GridClasses as GridClasses
     from flows.output.checkpoint import load_result as load_result
     from flows.output.figures import write_animation as write_animation
     from flows.output.figures import write_figures as write_figures
     from flows.output.report import write_report as write_report
+    from flows.results import Result as Result
+    from flows.results import Solution as Solution
+    from flows.runner import solve as solve
     from flows.samples import Samples as Samples
     from flows.samples import read_samples as read_samples
 
@@ -42,11 +52,21 @@ _MODULES = {
     "endpoint_branch": "endpoints",
     "InputError": "errors",
     "SolverError": "errors",
+    "solve": "runner",
+    "Boundary": "geometry.boundary",
+    "Result": "results",
+    "Solution": "results",
     "load_result": "output.checkpoint",
     "write_report": "output.report",
     "write_figures": "output.figures",
     "write_animation": "output.figures",
     "read_boundary": "geometry.meshfile",
+    "GridClasses": "nonlocal_tv",
+    "solve_relaxation": "empirical.relaxation",
+    "Relaxation": "empirical.relaxation",
+    "GraphTVClassifier": "empirical.graph_tv",
+    "graph_total_variation": "empirical.random_adversary",
+    "RobustLinearRegression": "empirical.regression",
 }
 __all__ = list(_MODULES)
 

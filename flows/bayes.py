@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
 from flows.densities.classes import LOG_ZERO, Classes
-from flows.domain import SIGNIFICANT_SHARE, Domain
+from flows.domain import SIGNIFICANT_SHARE, Domain, log_floor_for
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import CLEARANCE, crossed_edges
 from flows.geometry.grid import Grid, diameters
@@ -26,9 +26,7 @@ def bayes_level(classes: Classes) -> Level:
 def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
     """A box whose walls stand where ρ is below the floor, and a grid of it that resolves the Bayes set."""
     log_negligible = _log_negligible(tolerance)
-    # The tails move the boundary by at most floor/ρ, in units of their own displacement.
-    log_depth = float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2)))
-    log_wall = min(log_negligible, log_depth - 7)
+    log_wall = min(log_negligible, log_floor_for(-7, tolerance))
     while True:
         box = classes.extent(log_wall)
         grid = Grid.coarse(box, 8).refined(lambda g, cells: classes.landmarks.coarseness(g.points[cells]) > 2, MOST_CELLS)
@@ -37,9 +35,10 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
         log_peak = _log_peak(classes, grid, log_negligible)
         if log_peak is None:  # no boundary, or one that runs where there is no mass at all
             log_peak = float(classes.log_rho(grid.points).max()) - 3
-        if classes.support is not None or log_wall <= log_peak + log_depth:
-            return Domain(classes, box, log_peak, log_peak + log_depth), grid
-        log_wall = log_peak + log_depth - 2
+        log_floor = log_floor_for(log_peak, tolerance)
+        if classes.support is not None or log_wall <= log_floor:
+            return Domain(classes, box, log_peak, log_floor), grid
+        log_wall = log_floor - 2
 
 
 def bayes_contour(domain: Domain, grid: Grid, tolerance: float) -> Boundary:
@@ -87,7 +86,7 @@ def _without_specks(grid: Grid, inside: Mask, massive: Mask) -> Mask:
 def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -> Grid:
     """Refine where log(f₁/f₀) may vanish and is far from linear."""
     d = classes.dimension
-    finest = float(np.sqrt(np.linalg.eigvalsh(classes.landmarks.covariances).min()))
+    finest = classes.landmarks.finest
     smallest = min(tolerance / 2, finest / 30) if d == 2 else finest / 12
     nodal = np.empty((0, d + 2))  # log ρ, then log(f₁/f₀) and its gradient
 
@@ -96,7 +95,7 @@ def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -
         nodal = np.concatenate([nodal, _nodal_values(classes, grid.points[len(nodal) :])])
         bending = _bending(grid.points, cells, nodal[:, 1:])
         near = np.flatnonzero(bending > 0.05)
-        depth = log_peak + np.log(SIGNIFICANT_SHARE) - nodal[cells[near], 0].max(axis=1)
+        depth = min(log_peak, 0) + np.log(SIGNIFICANT_SHARE) - nodal[cells[near], 0].max(axis=1)
         size = diameters(grid.points[cells[near]])
         marked = np.zeros(len(cells), dtype=bool)
         marked[near] = (depth < 1) & (size > smallest) | (depth < 7) & (bending[near] > 0.12) & (size > finest / 2)
@@ -106,10 +105,8 @@ def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -
 
 
 def _nodal_values(classes: Classes, points: Floats) -> Floats:
-    (log0, grad0), (log1, grad1) = (density.log_density_and_gradient(points) for density in classes.densities)
-    log0, log1 = (np.maximum(log + np.log(w), LOG_ZERO) for log, w in zip((log0, log1), classes.weights, strict=True))
-    log_rho = np.logaddexp(log0, log1)
-    return np.column_stack([log_rho, np.where(log_rho > LOG_ZERO / 2, log1 - log0 + TIE, np.nan), grad1 - grad0])
+    at = classes.sample(points)
+    return np.column_stack([at.log_rho, np.where(at.log_rho > LOG_ZERO / 2, at.log_ratio + TIE, np.nan), at.grad_log_ratio])
 
 
 @numba.njit(cache=True)

@@ -1,6 +1,6 @@
 """The region in which a problem is solved, and how its tails are tamed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from flows.densities.classes import Classes
 
 # The tolerance holds where ρ is at least this share of its largest value on the boundary.
 SIGNIFICANT_SHARE = 1e-3
+# That largest value counts as at least exp(−LOG_DECLINE) times the Bayes boundary's.
+LOG_DECLINE = 4.6
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,25 @@ class Domain:
         return len(self.box)
 
     @property
-    def log_significant(self) -> float:
+    def log_promised(self) -> float:
+        """The log ρ down to which the tolerance is promised."""
         return self.log_peak + float(np.log(SIGNIFICANT_SHARE))
+
+    @property
+    def log_significant(self) -> float:
+        """The log ρ down to which meshes are accurate: lower still if a sharp peak must not hide the rest of the mass."""
+        return min(self.log_promised, float(np.log(SIGNIFICANT_SHARE)))
+
+    def around(self, points: Floats) -> "Domain":
+        """The same domain, for a boundary through `points`."""
+        own = self.classes.log_rho(points).max(initial=self.log_peak - LOG_DECLINE)
+        return replace(self, log_peak=float(own))
 
     def floored(self, log_rho: Floats) -> Floats:
         """log ρ̃."""
         return np.logaddexp(2 * log_rho, 2 * self.log_floor) / 2
+
+
+def log_floor_for(log_peak: float, tolerance: float) -> float:
+    """The tails move the boundary by at most floor/ρ of their own displacement, so the floor falls with the tolerance."""
+    return min(log_peak, 0.0) + float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2)))

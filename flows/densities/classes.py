@@ -21,6 +21,8 @@ class Sample:
     contrast: Floats  # g/ρ, in [−1, 1]
     grad_log_rho: Floats  # ∇ρ/ρ
     grad_g: Floats  # ∇g/ρ
+    log_ratio: Floats  # log(f₁/f₀)
+    grad_log_ratio: Floats
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Classes:
         contrast = np.tanh((log1 - log0) / 2)
         part0, part1 = (0.5 - contrast / 2)[:, None] * grad0, (0.5 + contrast / 2)[:, None] * grad1
         log_rho = np.maximum(log0, log1) - np.log((1 + np.abs(contrast)) / 2)
-        return Sample(log_rho, contrast, part0 + part1, part1 - part0)
+        return Sample(log_rho, contrast, part0 + part1, part1 - part0, log1 - log0, grad1 - grad0)
 
     def extent(self, log_level: float) -> Floats:
         """A box outside which both densities are below exp(log_level)."""

@@ -23,6 +23,11 @@ class Landmarks:
             np.concatenate([self.reach, other.reach]),
         )
 
+    @property
+    def finest(self) -> float:
+        """The least standard deviation in any direction."""
+        return float(np.sqrt(np.linalg.eigvalsh(self.covariances).min()))
+
     def coarseness(self, corners: Floats, slack: float = 0.0) -> Floats:
         """The diameter of each cell in units of the finest landmark that reaches it; 0 if none does.
 

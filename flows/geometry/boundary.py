@@ -143,6 +143,12 @@ class Boundary:
         return np.sqrt(dot(edges, edges).mean(axis=1))
 
     @cached_property
+    def bulges(self) -> Floats:
+        """How far each quadratic cell's mid-side nodes lie from its straight edges, at most."""
+        ends = self.points[self.cells[:, EDGES[self.dimension - 1]]]
+        return length(self.points[self.cells[:, self.dimension :]] - (ends[:, :, 0] + ends[:, :, 1]) / 2).max(axis=1)
+
+    @cached_property
     def node_components(self) -> Ints:
         """The connected component of each node, numbered from 0."""
         first = np.repeat(self.cells[:, 0], self.cells.shape[1])

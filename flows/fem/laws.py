@@ -1,0 +1,80 @@
+"""The equations for a boundary. Each prescribes its weighted mean curvature:  H + ∇log ρ̃·n = G."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flows.arrays import Floats
+from flows.densities.classes import Sample
+from flows.domain import Domain
+from flows.geometry.boundary import dot, length
+
+
+@dataclass(frozen=True)
+class Contact:
+    """Points of a boundary, as flat arrays, with the densities there."""
+
+    domain: Domain
+    points: Floats
+    normals: Floats
+    gauss_curvature: Floats | float = 0.0
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.domain.classes.sample(self.points)
+
+    @cached_property
+    def log_weight(self) -> Floats:
+        """log ρ̃."""
+        return self.domain.floored(self.sample.log_rho)
+
+    @cached_property
+    def share(self) -> Floats:
+        """(ρ/ρ̃)²: 1 where the data lives, 0 in the far tails."""
+        return np.exp(2 * (self.sample.log_rho - self.log_weight))
+
+    @cached_property
+    def drift(self) -> Floats:
+        """∇log ρ̃."""
+        return self.share[:, None] * self.sample.grad_log_rho
+
+
+type Law = Callable[[Contact], Floats]
+"""G for a boundary at rest, or the mobility μ of a flow, whose G is −μV."""
+
+
+def perimeter_law(epsilon: float) -> Law:
+    # (R′):  G = g/(ερ̃)
+    return lambda at: np.sqrt(at.share) * at.sample.contrast / epsilon
+
+
+def adversarial_law(epsilon: float) -> Law:
+    def law(at: Contact) -> Floats:
+        # (N):  H = (1 + ε²K) tanh(½ log(f₁(x − εn)/f₀(x + εn))) / ε
+        classes, shift = at.domain.classes, epsilon * at.normals
+        log_ratio = classes.log_f(1, at.points - shift) - classes.log_f(0, at.points + shift)
+        curvature = (1 + np.clip(epsilon**2 * at.gauss_curvature, -1, 1)) * np.tanh(log_ratio / 2) / epsilon
+        return at.share * curvature + dot(at.drift, at.normals)
+
+    return law
+
+
+def crossing_strength(at: Contact) -> Floats:
+    """−∇g·n/ρ. The V₀ flow is well posed while it is positive."""
+    return -dot(at.sample.grad_g, at.normals)
+
+
+def bayes_mobility(at: Contact) -> Floats:
+    """μ for V₀ = (∇ρ·n + ρH)/(∇g·n), kept positive where the tolerance does not apply, and large in the far tails."""
+    # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle.
+    typical = length(at.sample.grad_log_ratio) / 2
+    depth = np.clip((at.domain.log_promised - at.sample.log_rho) / 2, 0, 1)
+    floor = 1e-4 * (typical + 1e-3) + depth * (0.25 * typical + 0.01)
+    return np.maximum(crossing_strength(at), floor) + 10 * (1 - at.share) * (typical + 1)
+
+
+def unit_mobility(at: Contact) -> Floats:
+    """μ for V = −div(ρn)/ρ."""
+    return 1 + 10 * (1 - at.share)

@@ -1,0 +1,73 @@
+"""Changes of topology: a boundary is contoured again from its signed distance, blurred where it is in trouble."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.spatial import KDTree
+
+from flows.arrays import Floats, Ints, Mask
+from flows.geometry.boundary import Boundary, length
+from flows.geometry.contour import contour
+from flows.geometry.grid import Grid, diameters
+from flows.geometry.locator import clearances, encloses, nearest, windings
+from flows.geometry.remesh import graded
+
+MOST_CELLS = 3_000_000
+
+
+def without_components(boundary: Boundary, dropped: Mask) -> Boundary:
+    """Remove small components; what each cut off takes the label of its surroundings."""
+    at_high_walls = np.zeros((len(dropped), boundary.dimension), dtype=bool)
+    np.logical_or.at(at_high_walls, boundary.node_components, boundary.on_walls[:, :, 1])
+    flips = int((dropped & at_high_walls.all(axis=1)).sum())
+    kept = boundary.restricted(~dropped[boundary.node_components[boundary.cells[:, 0]]])
+    return replace(kept, corner_inside=boundary.corner_inside != (flips % 2 == 1))
+
+
+def simplifications(boundary: Boundary) -> list[Boundary]:
+    """The sets that lack one component of the boundary, for each that has all the others on one side of it."""
+    labels, result = boundary.node_components, []
+    samples = boundary.points[np.unique(labels, return_index=True)[1]]
+    for label in range(len(samples) if len(samples) > 1 else 0):
+        own = labels[boundary.cells[:, 0]] == label
+        sides = windings(boundary.restricted(own), np.delete(samples, label, axis=0)) != 0
+        if (sides == sides[0]).all():
+            result.append(replace(boundary.restricted(~own), corner_inside=boundary.corner_inside != bool(sides[0])))
+    return result
+
+
+def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: Ints) -> Boundary:
+    """A linear mesh of the same set, without overlaps, and without parts thinner than `thinnest` near `trouble` nodes.
+
+    `sizes` are edge lengths that follow the shape; they and `thinnest` are given at the nodes.
+    """
+    gaps = np.minimum(*(clearances([boundary], boundary.points, s * boundary.normals, sizes) for s in (1, -1)))
+    spacing = np.maximum(np.minimum(1.5 * sizes, 1.8 * gaps), 1.5 * thinnest)
+    spacing[trouble] = 2 * thinnest[trouble]
+    spacing = graded(boundary, spacing, slope=1.0)
+
+    def too_coarse(grid: Grid, cells: Ints) -> Mask:
+        corners = grid.points[cells]
+        centres, size = corners.mean(axis=1), diameters(corners)
+        feet = nearest(boundary, centres, within=0.65 * size)
+        return np.isfinite(feet.distances) & (size > feet.least(spacing))
+
+    grid = Grid.coarse(boundary.box, 7).refined(too_coarse, MOST_CELLS)
+    distances = nearest(boundary, grid.points).distances
+    level = np.where(encloses(boundary, grid.points), distances, -distances)
+    away, source = KDTree(boundary.points[trouble]).query(grid.points)
+    level = _blurred(grid, level, np.clip(2 - away / (3 * thinnest[trouble][source]), 0, 1))
+    return contour(grid.points, grid.cells, level, boundary.box, bool(level[grid.highest_corner] > 0))
+
+
+def _blurred(grid: Grid, values: Floats, strength: Floats) -> Floats:
+    """A few averages over neighbouring nodes."""
+    cells = grid.cells[(strength > 0)[grid.cells].any(axis=1)]
+    first, second = (cells[:, corners].ravel() for corners in np.nonzero(~np.eye(cells.shape[1], dtype=bool)))
+    weights = length(grid.points[first] - grid.points[second]) ** -2.0
+    neighbours = coo_array((weights, (first, second)), shape=(len(values),) * 2).tocsr()
+    totals = neighbours.sum(axis=1) + 1e-300
+    for _ in range(6):
+        values = values + 0.7 * strength * (neighbours @ values / totals - values)
+    return values

@@ -1,0 +1,123 @@
+"""The V₀ flow and weighted mean-curvature flow. Two runs, one with half the cells and steps, give the error estimate."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from flows.domain import LOG_DECLINE
+from flows.errors import SolverError
+from flows.fem.laws import bayes_mobility, unit_mobility
+from flows.geometry.boundary import Boundary
+from flows.geometry.remesh import centred
+from flows.methods.answer import Answer
+from flows.methods.gauge import Gauge
+from flows.methods.separation import distances_to
+from flows.methods.setting import Setting
+from flows.methods.stationary import onto_bayes
+from flows.methods.trajectory import ILL_POSED, MOST_WORK, Trajectory
+from flows.methods.upkeep import TooFineError, from_polyhedron, resized
+from flows.results import OK
+
+MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
+# Both halvings divide the error by 8 in the limit; the estimate counts on 3.5.
+SAFE_GAIN = 3.5
+MOST_LEVELS = 5
+
+
+def time_unit(setting: Setting, method: str) -> float:
+    """The data's ε for one working unit. It is a length in the V₀ flow, and an area in mean-curvature flow."""
+    return setting.scale if method == "flow" else setting.scale**2
+
+
+def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
+    """An answer for each of the increasing `epsilons`, which are in the data's units."""
+    unit = time_unit(setting, method)
+    runs = _Runs(setting, method, origin)
+    reported = -1.0
+    for epsilon in epsilons:
+        answer = runs.answer(epsilon / unit)
+        events = tuple(event for event in answer.events if event.epsilon > reported)
+        yield replace(answer, events=tuple(setting.event(event, unit) for event in events))
+        reported = max([reported, *(event.epsilon for event in events)])
+
+
+class _Runs:
+    """The two finest trajectories so far, and why the finer one broke off, if it did."""
+
+    def __init__(self, setting: Setting, method: str, origin: Boundary) -> None:
+        self.setting, self.method, self.origin = setting, method, origin
+        self.levels = 0
+        self.runs: list[Trajectory] = []
+        self.failure: SolverError | None = None
+
+    def answer(self, time: float) -> Answer:
+        for run in list(self.runs):
+            self._advance(run, time)
+        while True:
+            error = self._error()
+            spent = self.runs[-1].work if self.runs else 0
+            exhausted = isinstance(self.failure, TooFineError) or 8 * spent > MOST_WORK or self.levels == MOST_LEVELS
+            if error <= self.setting.tolerance or exhausted:
+                return self._judged(time, error)
+            self._add_level(time)
+
+    def _add_level(self, time: float) -> None:
+        first = self.setting.tolerance * (0.5 if self.origin.dimension == 2 else 1.0)
+        gauge = Gauge(self.setting.domain, first).finer(8**self.levels)
+        self.levels += 1
+        try:
+            run = Trajectory(self.method, MOBILITIES[self.method], gauge, self._start(gauge))
+        except SolverError as failure:
+            self.failure = failure
+            return
+        self.runs.append(run)
+        self._advance(run, time)
+        del self.runs[:-2]
+
+    def _start(self, gauge: Gauge) -> Boundary:
+        if self.origin.is_empty:
+            return self.origin
+        if self.setting.grid is None:
+            return from_polyhedron(self.origin, gauge)
+        sizes = gauge.sizes(self.origin, gauge.importance(self.origin.points))
+        return onto_bayes(centred(resized(self.origin, sizes)), gauge)[0]
+
+    def _advance(self, run: Trajectory, time: float) -> None:
+        try:
+            run.advance(time)
+        except SolverError as failure:
+            self.failure = failure
+            self.runs.remove(run)
+
+    def _error(self) -> float:
+        """On the components that still move. A flow that has ended needs a second run only to confirm it."""
+        if len(self.runs) < 2:
+            return np.inf
+        if all(run.has_ended for run in self.runs):
+            return 0.0
+        worst = 0.0
+        for own, other in (self.runs, self.runs[::-1]):
+            points = own.boundary.points[~own.stopped(own.boundary)]
+            gaps = np.minimum(distances_to(other.boundary, points), 10.0)
+            worst = max(worst, float((gaps * self.runs[1].gauge.importance(points)).max(initial=0)))
+        return worst / (SAFE_GAIN - 1)
+
+    def _judged(self, time: float, error: float) -> Answer:
+        if not self.runs:
+            reason = "tolerance not met" if isinstance(self.failure, TooFineError) else "failed"
+            return Answer(None, f"{reason}: {self.failure}")
+        run, unit = self.runs[-1], time_unit(self.setting, self.method)
+        events, known = tuple(run.events), error if np.isfinite(error) else None
+        if run.stops:
+            stops = "; ".join(f"at {self.setting.place(s.place)}, ε = {s.epsilon * unit:.3g}" for s in run.stops if s.place is not None)
+            if run.has_ended:
+                return Answer(None, f"ill-posed: {ILL_POSED} {stops}", None, events)
+            rest = f"{len(run.stops)} of {run.boundary.component_count} components stopped there, and the others go on"
+            return Answer(run.boundary, f"ill-posed: {ILL_POSED} {stops}; {rest}", known, events)
+        status = OK
+        if error > self.setting.tolerance:
+            status = f"tolerance not met: {self.failure or 'finer runs would pass the limit on steps and cells'}"
+        elif not events and not run.boundary.is_empty and run.gauge.domain.log_peak <= self.setting.domain.log_peak - LOG_DECLINE < self.setting.domain.classes.log_rho(self.origin.points).max():
+            status = "tolerance not met: the boundary has moved out into the tails of the data"
+        return Answer(run.boundary, status, known, events)

@@ -1,0 +1,123 @@
+"""A case in working coordinates, which are centred and of unit scale, and the way back to the data's own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flows import risk
+from flows.arrays import Floats
+from flows.bayes import bayes_contour, find_domain
+from flows.case import Case
+from flows.densities.classes import Classes
+from flows.densities.mixture import GaussianMixture
+from flows.domain import Domain, log_floor_for
+from flows.errors import InputError
+from flows.geometry.boundary import Boundary
+from flows.geometry.grid import Grid
+from flows.geometry.locator import self_intersections
+from flows.methods.answer import Answer
+from flows.results import Event, Solution
+
+# By dimension, as shares of the data's scale.
+DEFAULT_TOLERANCE = {1: 1e-8, 2: 1e-4, 3: 1e-3}
+START_TOLERANCE = {2: 1e-3, 3: 1e-2}  # a user's mesh has corners
+# The longest principal axis of the data over the shortest, by dimension.
+MOST_ELONGATION = {2: 1e5, 3: 200.0}
+
+
+@dataclass(frozen=True)
+class Setting:
+    centre: Floats
+    scale: float
+    tolerance: float
+    domain: Domain
+    grid: Grid | None  # resolves the Bayes set; None with a start mesh
+    origin: Boundary  # the start mesh, or the rough Bayes contour
+    has_classes: bool = True
+
+    @staticmethod
+    def of(case: Case) -> "Setting":
+        if case.start is not None:
+            return _from_start(case, case.start)
+        assert case.classes is not None
+        _check_elongation(case.classes)
+        centre, scale = frame(case.classes)
+        tolerance = case.tolerance / scale if case.tolerance else DEFAULT_TOLERANCE[case.dimension]
+        domain, grid = find_domain(case.classes.rescaled(centre, scale), tolerance)
+        return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance))
+
+    @property
+    def value_accuracy(self) -> float:
+        """The quadrature error allowed in a probability."""
+        return min(self.tolerance, 1e-4) / 30
+
+    def place(self, point: Floats) -> str:
+        """A point in the data's coordinates, to the tolerance."""
+        digits = int(np.ceil(-np.log10(10 * self.tolerance * self.scale)))
+        return f"({', '.join(f'{round(x, digits) + 0.0:.10g}' for x in self.centre + self.scale * point)})"
+
+    def event(self, event: Event, time_unit: float) -> Event:
+        place = None if event.place is None else self.centre + self.scale * event.place
+        return replace(event, epsilon=event.epsilon * time_unit, place=place)
+
+    def working(self, boundary: Boundary) -> Boundary:
+        return boundary.transformed(-self.centre / self.scale, 1 / self.scale)
+
+    def solution(self, method: str, epsilon: float, answer: Answer) -> Solution:
+        """An answer with its values, in the data's units, like `epsilon`."""
+        if answer.boundary is None:
+            return Solution(method, epsilon, answer.status)
+        boundary, classes, accuracy = answer.boundary, self.domain.classes, self.value_accuracy
+        error = None if answer.error is None else answer.error * self.scale
+        row = Solution(method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error)
+        if not self.has_classes:
+            return replace(row, perimeter=risk.area(boundary) * self.scale ** (boundary.dimension - 1))
+        plain = risk.risk(classes, boundary, accuracy)
+        return replace(
+            row,
+            risk=plain,
+            perimeter=risk.perimeter(classes, boundary, accuracy) / self.scale,
+            adversarial_risk=plain + risk.attack_loss(classes, boundary, epsilon / self.scale, accuracy),
+        )
+
+
+def frame(classes: Classes) -> tuple[Floats, float]:
+    """The data's mean, and its scale: the geometric mean of its principal standard deviations."""
+    mean, covariance = classes.moments()
+    return mean, float(np.exp(np.linalg.slogdet(covariance)[1] / (2 * len(mean))))
+
+
+def _check_elongation(classes: Classes) -> None:
+    variances = np.linalg.eigvalsh(classes.moments()[1])
+    ratio, limit = np.sqrt(variances[-1] / max(variances[0], 1e-300)), MOST_ELONGATION[classes.dimension]
+    if ratio > limit:
+        raise InputError(
+            f"the data is {ratio:.3g} times wider in one direction than in another; the limit is {limit:g}. "
+            "Standardize the features (--standardize), or leave out one that the others determine."
+        )
+
+
+def _from_start(case: Case, start: Boundary) -> Setting:
+    d = start.dimension
+    low, high = start.points.min(axis=0), start.points.max(axis=0)
+    centre, scale = (low + high) / 2, float((high - low).max() / 2)
+    tolerance = case.tolerance / scale if case.tolerance else START_TOLERANCE[d]
+    start = start.quadratic().transformed(-centre / scale, 1 / scale)
+    if len(crossing := self_intersections(start)):
+        place = np.array2string(centre + scale * start.points[crossing[0]], precision=6, separator=", ")
+        raise InputError(f"{case.mesh_source or 'start'}: the mesh passes through itself near {place}")
+    if case.classes is None:
+        # So wide a Gaussian is constant to rounding.
+        flat = GaussianMixture([1.0], [np.zeros(d)], [1e16 * np.eye(d)])
+        classes = Classes((0.5, 0.5), (flat, flat))
+    else:
+        classes = case.classes.rescaled(centre, scale)
+    log_peak = float(classes.log_rho(start.points).max())
+    log_floor = log_floor_for(log_peak, tolerance / 100)
+    box = start.box if case.classes is None else classes.extent(log_floor)
+    if classes.support is None:
+        box = np.column_stack([np.minimum(box[:, 0], start.box[:, 0]), np.maximum(box[:, 1], start.box[:, 1])])
+    elif (low < case.classes.support[:, 0]).any() or (high > case.classes.support[:, 1]).any():  # type: ignore[union-attr,index]
+        raise InputError(f"{case.mesh_source or 'start'}: the mesh reaches outside the box of the densities")
+    domain = Domain(classes, box, log_peak, log_floor)
+    return Setting(centre, scale, tolerance, domain, None, replace(start, box=box), case.classes is not None)

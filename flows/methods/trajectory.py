@@ -1,0 +1,135 @@
+"""One run of a flow at one accuracy, with step control, remeshing and changes of topology."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from flows.arrays import Floats, Mask
+from flows.domain import Domain
+from flows.errors import SolverError
+from flows.fem.laws import Contact, Law, bayes_mobility, crossing_strength
+from flows.fem.motion import Motion
+from flows.fem.stepping import Step, take_step
+from flows.geometry.boundary import Boundary
+from flows.geometry.locator import nearest
+from flows.geometry.roughness import smoothed_normals, turning
+from flows.methods.gauge import Gauge
+from flows.methods.upkeep import TooFineError, mended
+from flows.results import Event
+
+# The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
+DEGENERATE = 2e-3
+MOST_STEPS = 20_000
+MOST_WORK = 6_000_000
+ILL_POSED = "∇g·n reaches 0"
+
+
+@dataclass(eq=False)
+class Trajectory:
+    """Components on which the V₀ flow has become ill-posed stand still; `stops` says where and when."""
+
+    method: str
+    mobility: Law
+    gauge: Gauge
+    boundary: Boundary
+    time: float = 0.0
+    span: float = np.inf  # of the next step
+    speed: Floats = field(init=False)
+    events: list[Event] = field(default_factory=list)
+    steps: int = 0
+    work: int = 0  # cells times steps
+    motion: Motion | None = None
+    first_domain: Domain = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.first_domain = self.gauge.domain
+        self.speed = np.zeros(len(self.boundary.points))
+        self._stop_where_degenerate(self._margins(self.boundary), None, 0.0)
+
+    @property
+    def stops(self) -> list[Event]:
+        return [event for event in self.events if event.kind == ILL_POSED]
+
+    def stopped(self, boundary: Boundary) -> Mask:
+        """The nodes of the components that have stopped."""
+        if boundary.is_empty or not self.stops:
+            return np.zeros(len(boundary.points), dtype=bool)
+        nodes = nearest(boundary, np.array([stop.place for stop in self.stops])).nodes[:, 0]
+        return np.isin(boundary.node_components, boundary.node_components[nodes])
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the flow has stopped wherever it matters."""
+        moving = self.boundary.points[~self.stopped(self.boundary)]
+        domain = self.gauge.domain
+        return bool(self.stops) and not (domain.classes.log_rho(moving) >= domain.log_promised).any()
+
+    def advance(self, end: float) -> None:
+        while self.time < end and not self.boundary.is_empty and not self.has_ended:
+            self._step(end)
+
+    def _step(self, end: float) -> None:
+        base, gauge = self.boundary, self.gauge
+        self.motion = Motion(gauge.domain, base, smoothed_normals(base, 1), self.stopped(base), like=self.motion)
+        importance = gauge.importance(base.points)
+        limit = np.minimum(0.4 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
+        allowed = np.minimum(gauge.accuracy / importance, limit / 4)
+        while True:
+            self.steps += 1
+            self.work += len(base.cells)
+            if self.work > MOST_WORK or self.steps > MOST_STEPS:
+                raise TooFineError("the flow needs more steps and cells than the limit")
+            if self.span < 1e-13 * end:
+                return self._give_up()
+            fastest = float((np.abs(self.speed) / limit).max())
+            count = np.ceil((end - self.time) / min(self.span, 0.7 / (fastest + 1e-300), end - self.time) - 0.05)
+            span = (end - self.time) / count
+            step = take_step(self.motion, self.mobility, span, self.speed, allowed / 10, limit)
+            excess = np.inf if step is None else float((step.error / allowed).max())
+            self.span = span * float(np.clip(0.85 / np.cbrt(excess + 1e-300), 0.3, 3))
+            if DEBUG: print("step", self.time, span, len(base.cells), "excess", excess, fastest*span, base.component_count)
+            if step is not None and excess <= 1:
+                break
+        self.time = end if count == 1 else self.time + span
+        self._accept(step, span)
+
+    def _give_up(self) -> None:
+        """The speed has no bound. That is how the crossing is lost, if it is nearly lost already."""
+        margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary))
+        if margins.min() > 0.2:
+            raise SolverError(f"the steps became too small after {self.steps} of them")
+        self._stop_where_degenerate(margins - margins.min(), None, 0.0)
+        self.span = np.inf
+
+    def _accept(self, step: Step, span: float) -> None:
+        assert self.motion is not None
+        before = self._margins(self.boundary)
+        moved = self.boundary = self.motion.boundary(step.displacement)
+        self.gauge = replace(self.gauge, domain=self.first_domain.around(moved.points))
+        self._stop_where_degenerate(self._margins(moved), before, span)
+        self.boundary, changes = mended(moved, self.gauge)
+        for change in changes:
+            if self.gauge.importance(change.place[None])[0] == 1:
+                self.events.append(Event(self.method, self.time, change.kind, change.place))
+        self.speed = step.speed
+        if self.boundary is not moved and not self.boundary.is_empty:
+            self.speed = nearest(moved, self.boundary.points).interpolate(step.speed)
+
+    def _margins(self, boundary: Boundary) -> Floats:
+        """How far each node is from losing the strict crossing: 1 is usual, and 0 is lost."""
+        if self.mobility is not bayes_mobility or boundary.is_empty:
+            return np.ones(len(boundary.points))
+        at = Contact(self.gauge.domain, boundary.points, boundary.normals)
+        strength, log_rho = crossing_strength(at), at.sample.log_rho
+        weights = np.exp(at.log_weight - at.log_weight.max()) * boundary.node_means(boundary.cell_sizes) ** (boundary.dimension - 1)
+        components = boundary.node_components
+        usual = (np.bincount(components, weights * np.abs(strength)) / np.bincount(components, weights))[components]
+        return np.where(log_rho >= self.gauge.domain.log_promised, strength / (usual + 1e-300) - DEGENERATE, 1.0)
+
+    def _stop_where_degenerate(self, margins: Floats, before: Floats | None, span: float) -> None:
+        for node in np.argsort(margins)[: np.count_nonzero(margins <= 0)]:
+            if not self.stopped(self.boundary)[node]:
+                overshoot = 0.0 if before is None else margins[node] / (margins[node] - max(before[node], 1e-300))
+                self.events.append(Event(self.method, self.time - span * overshoot, ILL_POSED, self.boundary.points[node]))
+import os
+DEBUG = os.environ.get("DEBUG")

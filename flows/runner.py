@@ -1,0 +1,193 @@
+"""Solve a case: every method at every ε, their comparison, and the output folder."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import batched, combinations
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from flows import parallel, risk
+from flows.case import Case
+from flows.fem.bulk import Bulk
+from flows.methods.answer import Answer
+from flows.methods.flow import MOBILITIES, follow
+from flows.methods.jumps import locate_jumps
+from flows.methods.minimisers import Proposal, minimiser, value
+from flows.methods.separation import hausdorff
+from flows.methods.setting import DEFAULT_TOLERANCE, Setting, frame
+from flows.methods.stationary import precise_bayes
+from flows.ledger import Entry, Ledger, Progress
+from flows.results import OK, Distance, Result, Solution
+
+MINIMISERS = ("perimeter", "adversarial")
+# By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
+MOST_EFFORT = {2: 2, 3: 1}
+
+
+def solve(
+    case: Case,
+    output: str | Path | None = None,
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    progress: Progress | None = None,
+) -> Result:
+    """Solve `case`, and write the folder `output` if one is given. Under mpirun every rank calls this, and gets the result.
+
+    `progress(done, total, label)` is called on rank 0.
+    """
+    parallel.abort_on_failure()
+    # The arrays are too small for threads to pay, and ranks would oversubscribe the cores with them.
+    with threadpool_limits(1):
+        ledger = Ledger(case, output, overwrite, resume, progress)
+        return _solve_on_line(case, ledger) if case.dimension == 1 else _Run(case, ledger).complete()
+
+
+def _solve_on_line(case: Case, ledger: Ledger) -> Result:
+    from flows.endpoints import compare_on_line, solve_line
+
+    classes = case.classes
+    assert classes is not None
+    tolerance = case.tolerance or DEFAULT_TOLERANCE[1] * frame(classes)[1]
+    ledger.open()
+
+    def rows() -> list[Entry]:
+        solutions, events = solve_line(classes, case.methods, case.epsilon, tolerance)
+        return [ledger.store(row, events if row is solutions[-1] else ()) for row in solutions]
+
+    with ledger.stage("endpoints"):
+        ledger.add(parallel.on_root(rows))
+    return ledger.close([compare_on_line(classes, *pair) for pair in _pairs(case, ledger)], tolerance)
+
+
+def _pairs(case: Case, ledger: Ledger) -> list[tuple[Solution, Solution]]:
+    reached = [[row for method in case.methods if (row := ledger.row(method, epsilon)).boundary] for epsilon in case.epsilon]
+    return [pair for rows in reached for pair in combinations(rows, 2)]
+
+
+class _Run:
+    """The bulk solves are distributed over all ranks; each solve on a boundary is a task for one rank."""
+
+    def __init__(self, case: Case, ledger: Ledger) -> None:
+        self.case, self.ledger = case, ledger
+        with ledger.stage("domain"):
+            self.setting = parallel.on_root(partial(Setting.of, case))
+        self.minimisers = [method for method in case.methods if method in MINIMISERS]
+        self.bulk: Bulk | None = None
+        if self.minimisers and self.setting.grid is not None:
+            with ledger.stage("bulk"):
+                self.bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, case.resolution)
+        ledger.open()
+        name = "bayes" if case.start is None else "start"
+        if not ledger.has(name, 0.0):
+            with ledger.stage(name):
+                ledger.add([parallel.on_root(lambda: ledger.store(self.setting.solution(name, 0.0, self._origin())))])
+        self.origin = ledger.row(name, 0.0)
+
+    def _origin(self) -> Answer:
+        setting = self.setting
+        if self.case.start is not None:
+            return Answer(setting.origin, OK, 0.0)
+        return precise_bayes(setting.domain, setting.origin, setting.tolerance)
+
+    def complete(self) -> Result:
+        case, ledger = self.case, self.ledger
+        if case.epsilon[0] == 0:
+            ledger.add(parallel.on_root(lambda: [ledger.store(self._at_zero(method)) for method in case.methods]))
+        budgets = [epsilon for epsilon in case.epsilon if epsilon > 0]
+        flows = [m for m in case.methods if m in MOBILITIES and not all(ledger.has(m, epsilon) for epsilon in budgets)]
+        # One ε at a time loses least to an interruption; several keep all ranks busy.
+        for batch in batched(budgets, 1 if parallel.WORLD.size == 1 else 4 * parallel.WORLD.size):
+            wanted = [(method, epsilon) for epsilon in batch for method in self.minimisers if not ledger.has(method, epsilon)]
+            ledger.add(self._minimise(wanted, [partial(self._flow, method, budgets) for method in flows], keep=True))
+            flows = []
+        if case.locate_jumps:
+            with ledger.stage("jumps"):
+                self._locate_jumps()
+        with ledger.stage("distances"):
+            self._cross_check()
+            distances = parallel.shared([partial(self._distance, *pair) for pair in _pairs(case, ledger)])
+        return ledger.close(distances, self.setting.tolerance * self.setting.scale)
+
+    def _at_zero(self, method: str) -> Solution:
+        bound = self.origin.risk if method in MINIMISERS else None
+        return replace(self.origin, method=method, lower_bound=bound and max(bound - 3 * self.setting.value_accuracy, 0))
+
+    def _flow(self, method: str, budgets: list[float]) -> list[Entry]:
+        setting = self.setting
+        with self.ledger.stage(method):
+            if self.origin.boundary is None:
+                return [self.ledger.store(Solution(method, epsilon, self.origin.status)) for epsilon in budgets]
+            origin = replace(setting.working(self.origin.boundary), box=setting.domain.box)
+            answers = zip(budgets, follow(setting, method, origin, budgets), strict=True)
+            return [self.ledger.store(setting.solution(method, e, answer), answer.events) for e, answer in answers]
+
+    def _minimise(self, wanted: list[tuple[str, float]], others: list[Callable[[], list[Entry]]], keep: bool) -> list[Entry]:
+        """Collective. The wanted rows, with more effort for those that need it, and the entries of the other tasks."""
+        rows: dict[tuple[str, float], Solution] = {}
+        most, extra = MOST_EFFORT[self.setting.domain.dimension], []
+
+        def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
+            with self.ledger.stage(method):
+                row = minimiser(self.setting, method, epsilon, proposal, rows.get((method, epsilon)))
+                final = proposal.effort == most or not _worth_more_effort(row, self.setting)
+                return [self.ledger.store(row) if keep and final else Entry(row, ())]
+
+        for effort in range(most + 1):
+            proposals = {
+                epsilon: self._propose(epsilon, [method for method, e in wanted if e == epsilon], effort, keep)
+                for epsilon in dict.fromkeys(epsilon for _, epsilon in wanted)
+            }
+            tasks = [partial(attempt, method, epsilon, proposals[epsilon]) for method, epsilon in wanted]
+            done = parallel.shared([*tasks, *others], [1.0] * len(tasks) + [4.0] * len(others))
+            rows |= {key: entries[0].solution for key, entries in zip(wanted, done, strict=False)}
+            extra += [entry for entries in done[len(tasks) :] for entry in entries]
+            wanted, others = [key for key in wanted if _worth_more_effort(rows[key], self.setting)], []
+        return extra + [Entry(row, ()) for row in rows.values()]
+
+    def _propose(self, epsilon: float, methods: list[str], effort: int, keep: bool) -> Proposal:
+        assert self.bulk is not None
+        with self.ledger.stage("bulk"):
+            solution = self.bulk.solve(epsilon / self.setting.scale, effort)
+            if keep:
+                points, cells, w = solution.piece()
+                self.ledger.store_bulk(epsilon, self.setting.centre + self.setting.scale * points, cells, w)
+            return Proposal.of(self.setting, solution, methods, effort)
+
+    def _locate_jumps(self) -> None:
+        for method in self.minimisers:
+            rows = [self.origin, *(self.ledger.row(method, epsilon) for epsilon in self.case.epsilon if epsilon > 0)]
+
+            def solve_at(epsilon: float, method: str = method) -> Solution:
+                return self._minimise([(method, epsilon)], [], keep=False)[0].solution
+
+            self.ledger.events += locate_jumps(self.setting, method, rows, solve_at)
+
+    def _cross_check(self) -> None:
+        """No other method's set may beat a minimiser that is called `ok`."""
+        for pair in _pairs(self.case, self.ledger):
+            for row, rival in (pair, pair[::-1]):
+                lead = value(row) - value(replace(rival, method=row.method))
+                if row.method in MINIMISERS and row.status == OK and lead > 3 * self.setting.value_accuracy:
+                    status = f"not optimal: the set of {rival.method} is better by {lead:.1e}"
+                    self.ledger.add([Entry(replace(row, status=status), ())])
+
+    def _distance(self, first: Solution, second: Solution) -> Distance:
+        assert first.boundary is not None and second.boundary is not None
+        setting = self.setting
+        shapes = setting.working(first.boundary), setting.working(second.boundary)
+        farthest = hausdorff(setting.domain, *shapes) * setting.scale
+        mass = risk.disagreement(setting.domain.classes, *shapes)
+        return Distance(first.epsilon, first.method, second.method, farthest if np.isfinite(farthest) else None, mass)
+
+
+def _worth_more_effort(row: Solution, setting: Setting) -> bool:
+    """A finer global solve can close a gap or mend a start; it cannot make a corner smooth."""
+    from flows.methods.minimisers import LARGEST_GAP
+
+    if row.status.startswith("not smooth"):
+        return value(row) - (row.lower_bound or 0) > LARGEST_GAP[setting.domain.dimension]
+    return row.status != OK and not row.status.startswith("tolerance not met")
