@@ -1,0 +1,1 @@
+"""The most mass that can be paired between two weighted point sets within a given distance."""
