@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flows.case_schema import Box, CaseFile, ClassTable, DataTable
+from flows.densities.boxed import checked_box
 from flows.densities.classes import Classes
 from flows.densities.density import Density
 from flows.densities.fitting import fit_classes
@@ -99,8 +100,10 @@ def _density(table: ClassTable, key: str, box: Box | None) -> Density:
     if table.formula is not None:
         if (support := table.box or box) is None:
             raise InputError(f"box: this key is missing; {key}.formula needs it, such as box = [[-1, 1], [-1, 1]]")
+        with context(f"{key}.box" if table.box else "box"):
+            walls = checked_box(support)
         with context(f"{key}.formula"):
-            return Formula(table.formula, support)
+            return Formula(table.formula, walls)
     if table.box is not None:
         raise InputError(f"{key}.box: only formulas have a box")
     if table.kde is not None:

@@ -83,11 +83,13 @@ def _samples(
 
 
 def _listing(names: Sequence[str]) -> str:
-    return ", ".join(name[:40] for name in names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+    return ", ".join(" ".join(name[:40].split()) for name in names[:20]) + (
+        f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+    )
 
 
 def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKD", name).casefold().replace("_", " ").split())
 
 
 def _last_column(table: Table) -> int:
@@ -152,7 +154,7 @@ def _labels(table: Table, column: int, classes: Sequence[str | int] | None) -> t
     present = [name for name in names if name.lower() not in MISSING]
     found = f"{table.name(column)} has {len(present):,} class{'es' * (len(present) != 1)} ({_listing(present)})"
     if classes is None and len(present) != 2:
-        advice = "name two classes, or another label column" if len(present) > 2 else "two are needed"
+        advice = "name two classes, or another label column" if len(present) > 2 else "name a label column with two"
         raise InputError(f"{found}; {advice}")
     if classes is not None and (isinstance(classes, str) or len(classes) != 2):
         raise InputError(f"name exactly two classes; {found}")

@@ -107,7 +107,7 @@ def parse(text: str, dimension: int) -> Expression:
     if len(text) > MAX_LENGTH:
         raise InputError(f"has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
     # ^ is a power to everyone but Python, where it would also bind too loosely.
-    source = " ".join(text.replace("^", "**").replace("−", "-").split())
+    source = " ".join(text.replace("^", "**").replace("−", "-").replace("–", "-").split())
     try:
         tree = ast.parse(source, mode="eval")
     except SyntaxError as error:

@@ -29,6 +29,8 @@ def read_table(path: Path) -> Table:
         return readers.get(path.suffix.lower(), _text)(path)
     except InputError:
         raise
+    except ImportError as error:
+        raise InputError(f"cannot be read without a package that is missing: {error}") from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from None
     except (EOFError, KeyError, SyntaxError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
@@ -49,6 +51,8 @@ def _text(path: Path) -> Table:
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     _check_bytes(len(content))
+    if not content.strip():
+        raise InputError("is empty")
     decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if decoded is None or "\0" in str(decoded):
         raise InputError("is not a text table; the other forms are .gz, .xlsx, .parquet and .npz")
@@ -60,7 +64,7 @@ def _text(path: Path) -> Table:
 
 def _delimiter(head: list[str]) -> str:
     # The sniffer counts characters in each line, so it gets the lower rows of numbers, without quoted text or padding.
-    unquoted = re.sub(r'"[^"]*"|\'', "", "".join(line for line in head if not line.lstrip().startswith("#")))
+    unquoted = re.sub(r'"[^"]*"|\'', "q", "".join(line for line in head if not line.lstrip().startswith("#")))
     lines = [re.sub(" +", " ", line).strip(" ") for line in unquoted.split("\n") if line.strip(DELIMITERS + "\r")]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
@@ -77,6 +81,8 @@ def _rows(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
     line = 0
     try:
         for cells in reader:
+            if reader.line_num > line + 1 and max(cell.count(delimiter) for cell in cells) >= len(cells) - 1:
+                raise csv.Error  # a cell that holds whole rows
             yield line + 1, cells
             line = reader.line_num
     except csv.Error:
@@ -120,7 +126,8 @@ def _parquet(path: Path) -> Table:
 
     with ParquetFile(path) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns)
-        table = file.read()
+        # A data frame's row numbers are stored as a last column.
+        table = file.read([name for name in file.schema_arrow.names if not name.startswith("__index_level_")])
     columns = []
     for column in table.columns:
         if pa.types.is_float32(column.type):  # through the shortest decimal, which is the one that was typed
@@ -129,8 +136,7 @@ def _parquet(path: Path) -> Table:
             columns.append(column.to_numpy().astype(np.float64))
         else:
             columns.append(np.array(["" if cell is None else str(cell) for cell in column.to_pylist()], dtype=object))
-    header = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-    return Table(header, columns, np.arange(1, table.num_rows + 1), None)
+    return Table(table.column_names, columns, np.arange(1, table.num_rows + 1), None)
 
 
 def _arrays(path: Path) -> Table:

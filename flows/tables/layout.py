@@ -9,11 +9,11 @@ import numpy as np
 
 from flows.arrays import Floats, Ints
 from flows.errors import InputError
-from flows.tables.numbers import decimal_mark, is_missing, is_number, number
+from flows.tables.numbers import decimal_mark, is_missing, is_number, is_quantity, number
 
 MAX_VALUES = 100_000_000
 MAX_COLUMNS = 100_000
-HEAD = 200  # the layout is read from this many rows
+HEAD = 500  # the layout is read from this many rows
 
 type Row = tuple[int, list[str]]  # the row's number in the file, and its cells
 
@@ -29,12 +29,12 @@ class Table:
         return (self.header and self.header[column]) or f"column {column + 1}"
 
     def is_numeric(self, column: int, chosen: Ints) -> bool:
-        """Whether most cells that are filled hold numbers, so that a typing error does not hide a column."""
+        """Whether most cells that are filled hold numbers, so that no typing error or unit hides a column."""
         cells = self.columns[column]
         if cells.dtype != object:
             return not np.isnan(cells[chosen]).all()
         filled = list(islice((cells[row] for row in chosen if not is_missing(cells[row])), 25))
-        return len(filled) > 0 and 2 * sum(map(is_number, filled)) >= len(filled)
+        return len(filled) > 0 and 2 * sum(map(is_quantity, filled)) >= len(filled)
 
     def numbers(self, column: int, chosen: Ints) -> Floats:
         """The chosen rows of a column, with NaN for missing values."""
@@ -58,7 +58,7 @@ class Table:
             if value is None and is_number(cell):
                 cause = f"does not fit the table's decimal {'comma' if mark == ',' else 'point'}; use one mark"
             elif value is None:
-                cause = "is not a number"
+                cause = "is not a number" + "; leave out the unit" * is_quantity(cell)
             elif mark is None and "," in cell:
                 cause = "is ambiguous: save it with a decimal point and no thousands separator"
             else:
@@ -78,7 +78,7 @@ def table_from_rows(rows: Iterable[Row], delimiter: str | None) -> Table:
     filled = (row for row in rows if row[1] and (row[1][0].strip() or "".join(row[1]).strip()))
     head = list(islice(filled, HEAD))
     width, numeric = _shape([cells for _, cells in head])
-    header, first = _header([cells for _, cells in head], width, numeric)
+    header, first = _header(head, width, numeric, delimiter)
     cells: list[str] = []  # one flat list: a million small ones would keep the garbage collector busy
     lines: list[int] = []
     note = None
@@ -89,7 +89,7 @@ def table_from_rows(rows: Iterable[Row], delimiter: str | None) -> Table:
             if len(row) == 1 and not is_number(row[0]):
                 note = note or line
                 continue
-            row = _fitted(row, width, line, may_be_short=delimiter != " " and width - 1 not in numeric)
+            row = _fitted(row, width, line, numeric, delimiter)
         if note:
             raise InputError(f"row {note} has 1 cell, but the table has {width} columns")
         cells += row
@@ -104,12 +104,16 @@ def table_from_rows(rows: Iterable[Row], delimiter: str | None) -> Table:
 
 
 def _is_comment(row: list[str]) -> bool:
-    return row[0].lstrip().startswith("#") and not is_missing(row[0])
+    """Spreadsheets also start their errors with #, and show a number that is too wide as ####."""
+    return row[0].lstrip().startswith("#") and not is_missing(row[0]) and not (row[1:] and row[0].endswith("###"))
 
 
-def _fitted(row: list[str], width: int, line: int, may_be_short: bool) -> list[str]:
-    """Some programs add empty cells at the end of a row, and some leave them out."""
-    if "".join(row[width:]).strip() or (len(row) < width and not may_be_short):
+def _fitted(row: list[str], width: int, line: int, numeric: list[int], delimiter: str | None) -> list[str]:
+    """Some programs add empty cells at the end of a row, and some leave out empty text there."""
+    lost = len(row) < width and (
+        delimiter == " " or any(c >= len(row) or number(row[c], ".") is number(row[c], ",") is None for c in numeric)
+    )
+    if lost or "".join(row[width:]).strip():
         raise InputError(f"row {line} has {len(row)} cells, but the table has {width} columns")
     return (row + [""] * width)[:width]
 
@@ -131,31 +135,40 @@ def _shape(head: list[list[str]]) -> tuple[int, list[int]]:
     return width, numeric
 
 
-def _header(head: list[list[str]], width: int, numeric: list[int]) -> tuple[list[str] | None, int]:
+def _header(head: list[Row], width: int, numeric: list[int], delimiter: str | None) -> tuple[list[str] | None, int]:
     """The column names, if there are any, and the index of the first row of data."""
+    rows = [cells for _, cells in head]
+    if width > 2 and rows[0] == list(map(str, range(width))) and all(row[-1] != rows[0][-1] for row in rows[1:]):
+        return rows[0], 1  # the names that a data frame has by default
     header: list[str] | None = None
-    first = 0
-    if width > 2 and head[0] == list(map(str, range(width))) and all(row[-1] != head[0][-1] for row in head[1:]):
-        return head[0], 1  # the names that a data frame has by default
-    for index, row in enumerate(head):
+    first, misfit = 0, None
+    for index, (line, row) in enumerate(head):
         names = [cell.strip() for cell in row]
-        if comment := _is_comment(row) and len(names[0]) + len(names) - width > 1:
+        if comment := _is_comment(row) and (len(row) != width or names[0] != "#"):
             names[0] = names[0].lstrip("# ")
             names = names if names[0] else names[1:]
-        if len(names) == width - 1 and all(below[0] == str(n) for n, below in enumerate(head[index + 1 :], 1)):
+        if len(names) == width - 1 and all(below[0] == str(n) for n, below in enumerate(rows[index + 1 :], 1)):
             names.insert(0, "")  # R writes no name over its row numbers
-        cells = [names[column] if column < len(names) else "" for column in numeric]
+        if len(names) < width and not any("".join(below[len(names) :]).strip() for below in rows[index + 1 :]):
+            names += [""] * (width - len(names))  # the rows end in a delimiter
+        cells = [names[column] for column in numeric if column < len(names)]
         numbers = sum(map(is_number, cells))
         words = len(cells) - numbers - sum(map(is_missing, cells))
         named = sum(map(bool, names))
-        if numbers >= max(words, 1) and not comment and (2 * named > width + 1 or named == width):
-            if len(names) >= width or header is not None:
+        fits = len(names) >= width and not any(names[width:])
+        if numbers >= max(words, 1) and not comment and (fits or header):
+            if header or 2 * named > width or not is_number(names[1]) or is_number(names[0]):
                 break
-        elif words > numbers and len(names) >= width - 1 and named > 1:
+            first = index + 1  # a key and its value, above the table
+        elif words > numbers and named > 1 and fits:
             # The header is the lowest of the fullest rows: titles lie above it, and units below.
-            if not any(names[width:]) and (header is None or named >= sum(map(bool, header))):
-                header = names + [""] * (width - len(names))
+            if header is None or named >= sum(map(bool, header)):
+                header = names[:width]
             first = index + 1
-        elif header is None and (comment or numbers == 0) and (named == 1 or len(names) != width):
+        elif header is None and not numbers >= 2 > words and (words or comment or named == 1 or not fits):
             first = index + 1
+            is_title = comment or named == 1 or delimiter == " " or any(map(is_number, names))
+            misfit = None if is_title else f"row {line} names {len(names)} columns, but the rows below it have {width}"
+    if header is None and misfit:
+        raise InputError(misfit + ("; do their numbers have decimal commas?" if delimiter == "," else ""))
     return header, first

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 # These also stand for a missing number, but may name a class.
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", "."}
 
@@ -15,6 +16,7 @@ _SHAPES = {
     )
     for mark, other in (".,", ",.")
 }
+_QUANTITY = re.compile(r"[+−-]?([$€£] ?[\d.,]+|[\d.,]+(\s?[%°$€£]\w?|\s[^\W\d]\S{0,7}|[kmcµ]?[mgls]))")
 _PLAIN = {mark: str.maketrans(mark, ".", other + _GROUPING) for mark, other in (".,", ",.")}
 
 
@@ -34,6 +36,11 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     return not is_missing(cell) and (number(cell, ".") is not None or number(cell, ",") is not None)
+
+
+def is_quantity(cell: str) -> bool:
+    """A number, perhaps with a unit."""
+    return is_number(cell) or _QUANTITY.fullmatch(cell.strip()) is not None
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
