@@ -120,6 +120,13 @@ def test_xdmf_in_the_dialect_of_dolfinx(tmp_path):
     assert volume(read_boundary(path)) == pytest.approx(1)
 
 
+def test_text_stl_with_blank_lines(tmp_path):
+    path = tmp_path / "cube.stl"
+    meshio.write_points_cells(path, CUBE, [("triangle", TRIANGLES)])
+    path.write_text(path.read_text().upper().replace("\n", "\r\n \r\n"))
+    assert volume(read_boundary(path)) == pytest.approx(1)
+
+
 def test_off_with_quads_colours_and_comments(tmp_path):
     rows = ["OFF 8 6 12 # a cube", "", *(f"{x} {y} {z}" for x, y, z in CUBE)]
     rows += [f"4  {a} {b} {c} {d} 0.5 0 0" for a, b, c, d in QUADS]

@@ -1,5 +1,6 @@
 """The points and simplices in a mesh file, each format through the reader that keeps its precision."""
 
+import re
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -102,8 +103,15 @@ def _from_meshio(mesh: meshio.Mesh) -> pyvista.UnstructuredGrid:
 
 
 def _read_stl(path: Path) -> pyvista.UnstructuredGrid:
-    with np.errstate(over="ignore"):  # as meshio tells text from binary
+    """As text, meshio refuses blank lines and VTK rounds to single precision."""
+    content = path.read_bytes()
+    if len(content) == 84 + 50 * int.from_bytes(content[80:84], "little"):
         return _from_meshio(meshio.stl.read(path))
+    corners = re.findall(rb"\svertex\s+(\S+)\s+(\S+)\s+(\S+)", content, re.IGNORECASE)
+    if not corners or len(corners) % 3:
+        raise ValueError("it is cut short, or holds no triangles")
+    triangles = np.arange(len(corners)).reshape(-1, 3)
+    return pyvista.UnstructuredGrid({CellType.TRIANGLE: triangles}, np.array(corners, dtype=float))
 
 
 def _read_gmsh(path: Path) -> pyvista.UnstructuredGrid:
