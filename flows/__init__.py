@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flows.empirical.relaxation import Relaxation as Relaxation
     from flows.empirical.relaxation import solve_relaxation as solve_relaxation
     from flows.endpoints import endpoint_branch as endpoint_branch
+    from flows.empirical.bound import bound as bound
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
     from flows.geometry.boundary import Boundary as Boundary
@@ -50,6 +51,7 @@ _MODULES = {
     "Samples": "samples",
     "read_samples": "samples",
     "endpoint_branch": "endpoints",
+    "bound": "empirical.bound",
     "InputError": "errors",
     "SolverError": "errors",
     "solve": "runner",
