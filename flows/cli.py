@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flows.commands.bound import bound
 from flows.commands.example import example
 from flows.commands.failure import fail
 from flows.commands.report import report
@@ -19,6 +20,7 @@ def flows() -> None:
 
 
 app.command()(run)
+app.command()(bound)
 app.command()(report)
 app.command()(example)
 

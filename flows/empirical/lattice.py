@@ -16,7 +16,7 @@ from flows.geometry.grid import Grid
 
 # By dimension: the mass that the tails, or a band that is too narrow, may cost the bound.
 NEGLIGIBLE = {2: 1e-5, 3: 3e-4}
-_FIRST_BAND = 2.5  # in units of ε; see Survey.band
+_FIRST_BAND = 3.0  # in units of ε; see Survey.band
 _WIDENING = 2.5
 
 

@@ -13,6 +13,7 @@ from flows.densities.classes import Classes
 STANDARD_ERRORS = 6.0
 _CELLS = {2: 2**17, 3: 2**18}
 _DRAWS = 4
+_TAIL_SHARE = 2e-3
 
 
 def class_densities(classes: Classes, points: Floats) -> Floats:
@@ -86,6 +87,7 @@ class Survey:
         # The classes may hardly meet, and their boundary is still wanted.
         allowed = min(negligible / self.cell_volume, 1e-2 * ordered.sum())
         level = float(ordered[min(np.searchsorted(np.cumsum(ordered), allowed), len(ordered) - 1)])
+        level = min(level, _TAIL_SHARE * float(ordered[-1]))  # densities with a bounded support have no tails
         return (pairable >= level) & (pairable > 0), level
 
     def box_around(self, cells: Mask) -> Floats:

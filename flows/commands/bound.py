@@ -1,0 +1,76 @@
+"""`flows bound`: the least adversarial risk of a table."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from flows.commands.run import _numbers, _words
+from flows.errors import InputError
+
+PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def bound(
+    source: Annotated[Path, Argument(metavar="TABLE", help="A labelled table, or an .npz with arrays X and y.")],
+    epsilon: Annotated[str, Option(metavar="LIST", help="The budgets, such as 0.1,0.2, in the data's units.")],
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The labels, by header or number.")] = None,
+    features: Annotated[str | None, Option(metavar="LIST", help="Default: all other numeric columns.")] = None,
+    classes: Annotated[str | None, Option(metavar="A,B", help="The labels of class 0 and class 1.")] = None,
+    norm: Annotated[str, Option(metavar="1|2|inf", help="The norm in which the adversary moves.")] = "2",
+    standardize: Annotated[
+        bool, Option("--standardize", help="Measure ε in standard deviations of each feature.")
+    ] = False,
+    style: Annotated[Format, Option("--format", help="What goes to standard output.")] = Format.table,
+    trend: Annotated[bool, Option("--trend", help="Add subsamples of 1/2, 1/4, … 1/32 of the rows.")] = False,
+    seed: Annotated[int, Option(min=0, help="The seed for the subsamples.")] = 0,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Draw risk against ε: .png, .pdf or .svg.")] = None,
+    attack: Annotated[Path | None, Option(metavar="FILE", help="Write the optimal attack as .csv.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the plot and the attack if they exist.")] = False,
+) -> None:
+    """The least adversarial risk that any classifier has on a sample.
+
+    It is the most pairs of rows of opposite classes within 2ε of each other, over the number of rows.
+    """
+    from flows.empirical.bound_input import checked_budgets, checked_norm
+
+    budgets, p = checked_budgets(_numbers(epsilon) or []), checked_norm(norm)
+    for path, suffixes in ((plot, PLOT_SUFFIXES), (attack, (".csv",))):
+        if path is not None:
+            _check_target(path, suffixes, source, overwrite)
+
+    from flows.empirical.bound import bound as solve
+    from flows.output import sample_bound as output
+    from flows.samples import read_samples
+
+    samples = read_samples(source, label, _words(features), _words(classes))
+    samples = samples.standardized() if standardize else samples
+    try:
+        result = solve(samples.points, samples.labels, budgets, norm=p)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    results = result.trend(seed=seed) if trend else [result]
+    printers = {Format.table: output.print_table, Format.csv: output.print_csv, Format.json: output.print_json}
+    printers[style](results, samples, p)
+    if plot is not None:
+        output.write_plot(plot, results, p)
+    if attack is not None:
+        output.write_attack(attack, result, samples)
+
+
+def _check_target(path: Path, suffixes: tuple[str, ...], source: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}.")
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder; name a file.")
+    if path.exists() and source.exists() and path.samefile(source):
+        raise InputError(f"{path}: this is the table itself; name another file.")
+    if path.exists(follow_symlinks=False) and not overwrite:
+        raise InputError(f"{path}: the file exists. Name another, or add --overwrite.")
