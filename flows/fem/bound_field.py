@@ -1,11 +1,14 @@
-"""A feasible dual field for (R′), from the solution of the Huber problem.
+"""A feasible dual field for (R′):
 
-    p = ε Σᵢ ρᵢ φᵢ qᵢ,    with hat functions φᵢ, |qᵢ| ≤ 1, and qᵢ·n = 0 on the walls.
+    p = ε Σₐ ρₐ Bₐ qₐ,    |qₐ| ≤ 1,    qₐ·n = 0 on the walls.
 
-ρᵢ is ρ itself, or, for a node near a jump of ρ, the least ρ around it. So p is continuous and |p| ≤ ερ everywhere.
+The Bₐ are the quadratic Bernstein functions of the nodes and the edges, which are positive and sum to 1. ρₐ is ρ
+itself, or, near a jump of ρ, the least ρ where Bₐ lives. So p is continuous, and |p| ≤ ερ everywhere.
+Linear functions would leave a gap of first order wherever w is flat and near 0, as it is around a jump in ε.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -15,131 +18,88 @@ from flows.fem.bound_jumps import rough_nodes
 from flows.fem.bulk_mesh import BulkMesh
 from flows.fem.bulk_newton import State
 
-# The field is improved in batches of steps, until one gains less than this, by dimension.
-BATCH, MOST_BATCHES = 15, 60
-LEAST_GAIN = {2: 2e-6, 3: 3e-5}
-# The least width over which |g + div p|/ρ is rounded off; a smaller one shortens the steps.
-LEAST_WIDTH = 0.01
+# With Bₐ = Σ λᵢλⱼ over the pairs of corners that name it: its place in a cell, edges in Basix's order.
+PLACES = {
+    2: np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]]),
+    3: np.array([[0, 9, 8, 7], [9, 1, 6, 5], [8, 6, 2, 4], [7, 5, 4, 3]]),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class DualField:
-    """q points into the minimiser."""
+    """Arrays have a row for each node, then for each edge. q points into the minimiser."""
 
     mesh: BulkMesh
     q: Floats
-    rough: Mask  # the nodes near a jump of ρ
-    least: Floats  # ρᵢ at those nodes, and 0 at the others
+    sliding: Mask  # for each row and axis: false on a wall across that axis
+    rough: Mask  # near a jump of ρ
+    least: Floats  # ρₐ there, and 0 elsewhere
 
     @staticmethod
-    def of(state: State, epsilon: float) -> "DualField":
-        """Collective."""
-        problem, mesh = state.problem, state.problem.mesh
+    def of(state: State) -> "DualField":
+        """Collective. The mean of the dual vectors around each node, joined linearly."""
+        mesh, box = state.problem.mesh, state.problem.domain.box
+        sliding = np.abs(mesh.points[:, :, None] - box) > 1e-9 * np.ptp(box, axis=1)[:, None]
         q = mesh.node_sums(state.z * mesh.volumes[:, None]) / mesh.node_sums(mesh.volumes)[:, None]
-        return DualField(mesh, q, *rough_nodes(problem)).improved(state, epsilon, problem.sample.contrast)
-
-    def improved(self, state: State, epsilon: float, contrast: Floats) -> "DualField":
-        """Collective. Lower ∫ |ρ·contrast + div p| by accelerated projected gradient steps; the result is feasible.
-
-        In a cell the integrand is near |mean + linear part|, whose integral is a Huber function of the mean.
-        """
-        mesh, problem = self.mesh, state.problem
-        box = problem.domain.box
-        free = np.abs(mesh.points[:, :, None] - box).min(axis=2) > 1e-9 * np.ptp(box, axis=1)
-        fluxes, sources, widths, stiffness = _model(
-            mesh.cells, mesh.hats, epsilon, mesh.volumes, problem.sample.log_rho, contrast, self.rough, self.least
+        q *= sliding.all(axis=2)
+        rough, least = rough_nodes(state.problem)
+        first, second = mesh.edges.T
+        both = rough[first] & rough[second]
+        return DualField(
+            mesh,
+            np.concatenate([q, (q[first] + q[second]) / 2]),
+            np.concatenate([sliding, sliding[first] | sliding[second]]).all(axis=2),
+            np.concatenate([rough, both]),
+            np.concatenate([least, both * np.maximum(least[first], least[second])]),
         )
-        steps = 1 / np.maximum(mesh.combine(stiffness), 1e-200)
-        q = np.zeros_like(self.q)
-        ahead = self.q.copy()
-        _advance(q, ahead, np.zeros_like(q), steps, free, 0.0)
-        last = np.inf
-        for step in range(BATCH * MOST_BATCHES):
-            value, gradient = _gradient(mesh.cells, fluxes, sources, widths, ahead)
-            if step % BATCH == 0:
-                value = mesh.total(value)
-                if last - value < LEAST_GAIN[mesh.dimension]:
-                    break
-                last = value
-            _advance(q, ahead, mesh.combine(gradient), steps, free, step / (step + 3))
-        return replace(self, q=q)
+
+    def rows(self, cells: Ints) -> Ints:
+        return np.column_stack([self.mesh.cells[cells], len(self.mesh.points) + self.mesh.cell_edges[cells]])
+
+    def at(self, cells: Ints, weights: Floats) -> tuple[Floats, Floats]:
+        """Σ Bₐqₐ and its gradient, at the barycentric coordinates (n, k, d + 1) of these cells, in n·k rows."""
+        d = self.mesh.dimension
+        return _evaluate(self.q, self.rows(cells), self.mesh.hats[cells], weights, PLACES[d], (0,) * d)
+
+    def flux(self, cells: Ints, weights: Floats, rho: Floats, grad_log_rho: Floats) -> tuple[Floats, Floats]:
+        """p/ε and div p/ε at such points, given ρ and ∇log ρ there."""
+        q, gradient = self._parts[0].at(cells, weights)
+        flux = rho[:, None] * q
+        divergence = np.einsum("ni,ni->n", flux, grad_log_rho) + rho * np.einsum("nii->n", gradient)
+        for steady in self._parts[1:]:
+            q, gradient = steady.at(cells, weights)
+            flux, divergence = flux + q, divergence + np.einsum("nii->n", gradient)
+        return flux, divergence
+
+    @cached_property
+    def _parts(self) -> list["DualField"]:
+        """p/ε is ρ times the first, plus the second if there are jumps."""
+        if not self.rough.any():
+            return [replace(self)]
+        return [replace(self, q=self.q * factor[:, None]) for factor in (~self.rough, self.least)]
 
 
-@numba.njit(cache=True, error_model="numpy")
-def _model(
-    cells: Ints,
-    hats: Floats,
-    epsilon: float,
-    volumes: Floats,
-    log_rho: Floats,
-    contrast: Floats,
-    rough: Mask,
-    least: Floats,
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """In each cell, ∫ g + div p ≈ source + Σᵢ fluxᵢ·qᵢ, and the Huber width. On the nodes, a bound on the Hessian."""
-    count, corners, d = hats.shape
-    fluxes, stiffness = np.zeros_like(hats), np.zeros(len(log_rho))
-    sources, widths, sizes = np.zeros(count), np.empty(count), np.empty(corners)
-    rho = np.exp(log_rho)
-    roots = np.exp(np.maximum(log_rho, -150.0) / corners)
+@numba.njit(cache=True, fastmath=True)
+def _evaluate(
+    q: Floats, rows: Ints, hats: Floats, weights: Floats, places: Ints, axes: tuple[int, ...]
+) -> tuple[Floats, Floats]:
+    d = len(axes)  # known when compiling, so the loops unroll
+    count, each = weights.shape[:2]
+    values, gradients = np.zeros((count * each, d)), np.zeros((count * each, d, d))
+    local = np.empty((d + 1, d, d + 1))
     for cell in range(count):
-        nodes = cells[cell]
-        central, mean, square, jumps = 1.0, 0.0, 0.0, True
-        for node in nodes:
-            central *= roots[node]
-            mean += contrast[node] / corners
-            square += contrast[node] ** 2
-            jumps &= rough[node]
-        # Through the face opposite corner j, ρ φᵢ has the flux −volume ∇φⱼ ρ, with log ρ taken at the centre of φᵢ.
-        # Neighbours agree on it, so the model conserves mass as div p does.
-        for i in range(corners):
-            for j in range(corners):
-                if j != i:
-                    value = least[nodes[i]] if rough[nodes[i]] else central * roots[nodes[i]] / roots[nodes[j]]
-                    for axis in range(d):
-                        fluxes[cell, i, axis] -= epsilon * volumes[cell] * value * hats[cell, j, axis]
-            sizes[i] = 0.0
-            for axis in range(d):
-                sizes[i] += fluxes[cell, i, axis] ** 2
-            sizes[i] = np.sqrt(sizes[i])
-        sources[cell] = volumes[cell] * central * mean
-        if jumps:
-            central = sources[cell] = 0.0
-            for node in nodes:
-                central += max(rho[node], 1e-60) / corners
-                sources[cell] += volumes[cell] * rho[node] * contrast[node] / corners
-        deviation = np.sqrt(max(square - corners * mean**2, 0.0) / (corners * (corners + 1)))
-        widths[cell] = volumes[cell] * central * max(2 * deviation, LEAST_WIDTH)
-        for i in range(corners):
-            stiffness[nodes[i]] += sizes[i] * sizes.sum() / widths[cell]
-    return fluxes, sources, widths, stiffness
-
-
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
-def _gradient(cells: Ints, fluxes: Floats, sources: Floats, widths: Floats, q: Floats) -> tuple[float, Floats]:
-    value, result = 0.0, np.zeros_like(q)
-    for cell in range(len(cells)):
-        total = sources[cell]
-        for corner in range(cells.shape[1]):
-            for axis in range(q.shape[1]):
-                total += fluxes[cell, corner, axis] * q[cells[cell, corner], axis]
-        sign = min(max(total / widths[cell], -1.0), 1.0)
-        value += sign * (total - sign * widths[cell] / 2) / 2
-        for corner in range(cells.shape[1]):
-            for axis in range(q.shape[1]):
-                result[cells[cell, corner], axis] += sign * fluxes[cell, corner, axis]
-    return value, result
-
-
-@numba.njit(cache=True, error_model="numpy")
-def _advance(q: Floats, ahead: Floats, gradient: Floats, steps: Floats, free: Mask, momentum: float) -> None:
-    """q ← the feasible point nearest to a step from `ahead`; `ahead` ← that point, extrapolated."""
-    for node in range(len(q)):
-        square = 0.0
-        for axis in range(q.shape[1]):
-            ahead[node, axis] = (ahead[node, axis] - steps[node] * gradient[node, axis]) * free[node, axis]
-            square += ahead[node, axis] ** 2
-        for axis in range(q.shape[1]):
-            value = ahead[node, axis] / max(np.sqrt(square), 1.0)
-            ahead[node, axis] = value + momentum * (value - q[node, axis])
-            q[node, axis] = value
+        for i in range(d + 1):
+            for j in range(d + 1):
+                for axis in range(d):
+                    local[j, axis, i] = q[rows[cell, places[i, j]], axis]
+        for point in range(each):
+            # q = Σⱼ λⱼvⱼ and ∇q = 2 Σⱼ vⱼ ⊗ ∇λⱼ, with vⱼ = Σᵢ λᵢqᵢⱼ.
+            for j in range(d + 1):
+                for axis in range(d):
+                    v = 0.0
+                    for i in range(d + 1):
+                        v += weights[cell, point, i] * local[j, axis, i]
+                    values[cell * each + point, axis] += weights[cell, point, j] * v
+                    for along in range(d):
+                        gradients[cell * each + point, axis, along] += 2 * v * hats[cell, j, along]
+    return values, gradients

@@ -3,15 +3,18 @@
 Both integrands are at least 0 beyond the walls, where the field is 0, so leaving that part out is safe.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.densities.classes import Classes
+from flows.fem.bound_ascent import improved
 from flows.fem.bound_field import DualField
 from flows.fem.bound_quadrature import Integral, interpolate
 from flows.fem.bulk_newton import State
-from flows.geometry.boundary import dot, unit
+from flows.geometry.boundary import dot, length, unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,35 +29,33 @@ class Certificate:
 
     @staticmethod
     def of(state: State, epsilon: float) -> "Certificate":
-        """The gap is ½ ∫ |g + div p| − sign(w) (g + div p)  +  ∫_{∂A} ερ + p·n."""
-        field = DualField.of(state, epsilon)
+        """The gap is ½ ∫ |g + div p| − sign(w) (g + div p)  +  ∫_{∂A} ερ − |p|.
+
+        The last term takes p to be normal to ∂A, since the kinks of a linear contour are no fault of the field.
+        """
+        field = improved(DualField.of(state), state, epsilon)
         mesh, classes = field.mesh, state.problem.domain.classes
-        d = mesh.dimension
-        # p = ε (ρ·smooth + steady)
-        smooth, steady = field.q * ~field.rough[:, None], field.q * field.least[:, None]
-        div_smooth, div_steady = mesh.divergences(smooth), mesh.divergences(steady)
         # Adding ½ div(u p), whose integral is 0, cancels div p away from ∂A, and most of the variance with it.
-        u = np.where(state.w > 0, 1.0, -1.0)
-        grad_u = mesh.gradients(u)
-        nodal = np.column_stack([mesh.points, smooth, steady, u, state.w])
+        nodal = np.column_stack([np.where(state.height > 0, 1.0, -1.0), state.height])
+        grad_u = mesh.gradients(nodal[:, 0].copy())
 
         def integrand(cells: Ints, weights: Floats) -> Floats:
-            values, each = interpolate(nodal, mesh.cells[cells], weights), np.repeat(cells, weights.shape[1])
-            points, q, r = values[:, :d], values[:, d : 2 * d], values[:, 2 * d : 3 * d]
-            sample = classes.sample(np.ascontiguousarray(points))
-            rho, slope = np.exp(sample.log_rho), grad_u.take(each, axis=0)
-            div_p = epsilon * (rho * (dot(sample.grad_log_rho, q) + div_smooth[each]) + div_steady[each])
-            null = values[:, -2] * div_p + epsilon * (rho * dot(q, slope) + dot(r, slope))
-            balance = rho * sample.contrast + div_p
-            return np.stack([(rho - np.abs(balance) + null) / 2, np.abs(balance) * (balance * values[:, -1] < 0)])
+            corners = mesh.cells[cells]
+            sample = classes.sample(interpolate(mesh.points, corners, weights))
+            rho, (u, w) = np.exp(sample.log_rho), interpolate(nodal, corners, weights).T
+            flux, divergence = field.flux(cells, weights, rho, sample.grad_log_rho)
+            null = epsilon * (u * divergence + dot(flux, np.repeat(grad_u[cells], weights.shape[1], axis=0)))
+            balance = rho * sample.contrast + epsilon * divergence
+            return np.stack([(rho - np.abs(balance) + null) / 2, np.abs(balance) * (balance * w < 0)])
 
         value = Integral.of(mesh, integrand)
-        cut, gaps = mesh.cut_cells(state.w), value.by_cell[1].copy()
+        gaps = value.by_cell[1]
+        cut = mesh.cut_cells(state.height)
         corners, inward = mesh.cells[cut], unit(mesh.gradients(state.w)[cut])
-        areas = mesh.volumes[cut] * np.abs(dot(grad_u[cut], inward)) / 2
         rho = np.exp(state.problem.sample.log_rho[corners].mean(axis=1))
-        flux = dot(rho[:, None] * smooth[corners].mean(axis=1) + steady[corners].mean(axis=1), inward)
-        gaps[cut] += epsilon * areas * np.maximum(rho - flux, 0)
+        flux, _ = field.flux(cut, _on_contour(state.height[corners])[:, None], rho, np.zeros_like(inward))
+        areas = mesh.volumes[cut] * np.abs(dot(grad_u[cut], inward)) / 2
+        gaps[cut] += epsilon * areas * np.maximum(rho - length(flux), 0)
         return Certificate(state, epsilon, field, value, gaps)
 
     @property
@@ -65,35 +66,57 @@ class Certificate:
         return self._clipped(self.value.from_below())
 
     def transport_bound(self) -> float:
-        """The field suits a small ε. If it does badly here, moving the mass less far pairs more of it."""
-        best = self._paired(self.epsilon)
-        for share in (0.7, 0.5, 0.25, 0.0) if best.estimate < self.value.estimate - self.value.allowance else ():
-            best = max(best, self._paired(share * self.epsilon), key=lambda paired: paired.estimate - paired.allowance)
-        return self._clipped(best.from_below())
-
-    def _paired(self, reach: float) -> Integral:
-        """Pair x − rq with x + rq, for r ≤ ε:
-
-            min L_ε ≥ ∫ min(a, b, a + b),    a = f₀(x − rq) det(I − r∇q),    b = f₁(x + rq) det(I + r∇q).
-
-        Both maps keep the walls, so they have degree 1, and L_ε(A) ≥ ∫ a·[x − rq ∈ A⊕ε] + b·[x + rq ∈ Aᶜ⊕ε] even
-        where they fold. For every x at least one of the two brackets is 1.
-        """
-        field, problem = self.field, self.state.problem
-        mesh, classes = problem.mesh, problem.domain.classes
-        shares = np.where(field.rough, field.least / np.maximum(np.exp(problem.sample.log_rho), 1e-300), 1.0)
-        images = [mesh.points + sign * reach * shares[:, None] * field.q for sign in (-1, 1)]
-        stretches = [mesh.stretches(image) for image in images]
-
-        def integrand(cells: Ints, weights: Floats) -> Floats:
-            a, b = (
-                np.exp(classes.log_f(label, interpolate(images[label], mesh.cells[cells], weights)))
-                * np.repeat(stretches[label][cells], weights.shape[1])
-                for label in (0, 1)
-            )
-            return np.minimum(np.minimum(a, b), a + b)[None]
-
-        return Integral.of(mesh, integrand)
+        """The field suits a small ε. Where it does badly, moving the mass less far pairs more of it."""
+        field, log_rho = self.field, self.state.problem.sample.log_rho
+        if field.rough.any():
+            rho = np.exp(np.concatenate([log_rho, log_rho[field.mesh.edges].max(axis=1)]))
+            shares = np.where(field.rough, np.minimum(field.least / np.maximum(rho, 1e-300), 1), 1)
+            field = replace(field, q=field.q * shares[:, None])
+        classes = self.state.problem.domain.classes
+        tries = [_paired(classes, field, self.epsilon)]
+        if tries[0].estimate < self.value.estimate - self.value.allowance:
+            tries += [_paired(classes, field, share * self.epsilon) for share in (0.75, 0.5, 0.25, 0.0)]
+        return self._clipped(max(tries, key=lambda paired: paired.estimate - paired.allowance).from_below())
 
     def _clipped(self, bound: float) -> float:
         return float(np.clip(bound, 0, min(self.state.problem.domain.classes.weights)))
+
+
+def _paired(classes: Classes, field: DualField, reach: float) -> Integral:
+    """The mass that pairs x − rq with x + rq, for r ≤ ε:
+
+        min L_ε ≥ ∫ min(a, b, a + b),    a = f₀(x − rq) det(I − r∇q),    b = f₁(x + rq) det(I + r∇q).
+
+    Both maps keep the walls, so they have degree 1, and L_ε(A) ≥ ∫ a·[x − rq ∈ A⊕ε] + b·[x + rq ∈ Aᶜ⊕ε] even where
+    they fold. For every x at least one of the two brackets is 1.
+    """
+    mesh = field.mesh
+
+    def integrand(cells: Ints, weights: Floats) -> Floats:
+        points, (q, gradient) = interpolate(mesh.points, mesh.cells[cells], weights), field.at(cells, weights)
+        a = np.exp(classes.log_f(0, points - reach * q)) * _stretches(gradient, -reach)
+        b = np.exp(classes.log_f(1, points + reach * q)) * _stretches(gradient, reach)
+        return np.minimum(np.minimum(a, b), a + b)[None]
+
+    return Integral.of(mesh, integrand)
+
+
+def _on_contour(values: Floats) -> Floats:
+    """The barycentric coordinates of a central zero in cells with these values at their corners."""
+    inside = values > 0
+    above, below = ((np.abs(values) * side).sum(axis=1, keepdims=True) for side in (inside, ~inside))
+    weights = np.where(inside, below, above)
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+@numba.njit(cache=True, fastmath=True)
+def _stretches(gradients: Floats, step: float) -> Floats:
+    """det(I + step·gradient), several times faster than by LAPACK."""
+    result, matrix = np.zeros(len(gradients)), np.eye(3)
+    for point in range(len(gradients)):
+        for i in range(gradients.shape[1]):
+            for j in range(gradients.shape[1]):
+                matrix[i, j] = (i == j) + step * gradients[point, i, j]
+        for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
+            result[point] += matrix[i, 0] * (matrix[j, 1] * matrix[k, 2] - matrix[j, 2] * matrix[k, 1])
+    return result

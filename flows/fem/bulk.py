@@ -1,6 +1,6 @@
 """The coarse global solver of (R′): the topology of the minimiser, a start for the surface solver, and lower bounds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from mpi4py import MPI
@@ -8,9 +8,9 @@ from mpi4py import MPI
 from flows.arrays import Floats, Ints
 from flows.domain import Domain
 from flows.fem.bounds import Certificate
-from flows.fem.bulk_adapt import certified, slope_holds
+from flows.fem.bulk_adapt import CELL_BUDGET, certified, slope_holds
 from flows.fem.bulk_newton import Problem, State
-from flows.fem.bulk_start import distributed, estimate_memory, halvings, require_memory, uniform_like
+from flows.fem.bulk_start import estimate_memory, first_mesh, require_memory
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import contour
 from flows.geometry.grid import Grid
@@ -28,7 +28,9 @@ class BulkSolution:
 
     @staticmethod
     def of(certificate: Certificate) -> "BulkSolution":
-        return BulkSolution(certificate, slope_holds(certificate.state), certificate.gap)
+        return BulkSolution(
+            certificate, certificate.state.level == 0 and slope_holds(certificate.state), certificate.gap
+        )
 
     @property
     def epsilon(self) -> float:
@@ -58,11 +60,14 @@ class BulkSolution:
         return mesh.points, mesh.cells.astype(np.int64), self.state.w
 
     def contour(self, level: float = 0.0) -> Boundary:
-        """Collective. The boundary of {w > level}, with linear cells, whole on every rank."""
+        """Collective. The boundary of {w > level}, with linear cells, whole on every rank.
+
+        Where minimisers tie, level 0 gives one of them.
+        """
         mesh, box = self.state.problem.mesh, self.state.problem.domain.box
-        values = self.state.w - level
+        values = self.state.w - (level or self.state.level)
         used, cells = np.unique(mesh.cells[mesh.cut_cells(values)], return_inverse=True)
-        own = mesh.numbers[used], mesh.points[used], values[used], mesh.numbers[used][cells.ravel()]
+        own = mesh.nodes.numbers[used], mesh.points[used], values[used], mesh.nodes.numbers[used][cells.ravel()]
         numbers, points, nodal, corners = map(np.concatenate, zip(*mesh.comm.allgather(own), strict=True))
         numbers, first = np.unique(numbers, return_index=True)
         cells = np.searchsorted(numbers, corners).reshape(-1, mesh.dimension + 1)
@@ -85,32 +90,36 @@ class Bulk:
     """
 
     def __init__(self, domain: Domain, grid: Grid, comm: MPI.Intracomm, resolution: int | None = None) -> None:
-        self._spacings: list[Floats] = []  # of the uniform refinements that are still to come
-        if resolution is None:
-            mesh = distributed(grid, comm)
-        else:
+        if resolution is not None:
             require_memory(domain.dimension, resolution, comm)
-            count, levels = halvings(domain.dimension, resolution)
-            spacing = np.ptp(domain.box, axis=1) / count
-            mesh = uniform_like(grid, count, float(np.linalg.norm(spacing)) / 2**levels, comm)
-            self._spacings = [spacing / 2**level for level in range(1, levels + 1)]
-        self._state = State.first(Problem(domain, mesh))
-        self._delta = self._state.delta
+        self._domain, self._grid, self._comm, self._resolution = domain, grid, comm, resolution
+        self._least_epsilon = np.inf  # for which the present mesh was started
+        self._first_delta, self._most_cells = 0.0, 0
         self._last: BulkSolution | None = None
 
     def solve(self, epsilon: float, effort: int = 0) -> BulkSolution:
-        """Each further `effort` about halves the cells on the contour, for this call only."""
+        """Each further `effort` about halves the cells on the contour, and the duality gap, for this call only."""
         if self._last is None or self._last.epsilon != epsilon:
-            self._last = None
-            self._state = replace(self._state, delta=self._delta, newton_iterations=0, linear_iterations=0)
-            self._state = self._state.solved(epsilon)
-            while self._spacings:
-                wide = np.abs(self._state.problem.mesh.edge_vectors()) > 1.01 * self._spacings.pop(0)
-                self._state = self._state.refined(wide.any(axis=1))
-                self._state = self._state.solved(epsilon)
-            self._last = BulkSolution.of(certified(self._state, epsilon, 0, self._delta))
-            self._state = self._last.state
+            state = self._warm_start(epsilon) or self._cold_start(epsilon)
+            self._last = BulkSolution.of(certified(state, epsilon, 0, self._first_delta))
         solution = self._last
         for level in range(1, effort + 1):
-            solution = BulkSolution.of(certified(solution.state, epsilon, level, self._delta))
+            solution = BulkSolution.of(certified(solution.state, epsilon, level, self._first_delta))
         return solution
+
+    def _warm_start(self, epsilon: float) -> State | None:
+        last, self._last = self._last and self._last.state, None  # the old certificate's memory is needed
+        # A mesh that has followed the contour far is finer in many places than any one ε needs.
+        if last is None or epsilon < self._least_epsilon or last.problem.mesh.cell_count > self._most_cells:
+            return None
+        return State(last.problem, last.w, last.z, self._first_delta).solved(epsilon)
+
+    def _cold_start(self, epsilon: float) -> State:
+        mesh, spacings = first_mesh(self._domain, self._grid, epsilon, self._comm, self._resolution)
+        state = State.first(Problem(self._domain, mesh)).solved(epsilon)
+        for spacing in spacings:
+            state = state.refined((np.abs(state.problem.mesh.edge_vectors()) > 1.01 * spacing).any(axis=1))
+            state = state.solved(epsilon)
+        self._least_epsilon, self._first_delta = epsilon, state.delta
+        self._most_cells = state.problem.mesh.cell_count + CELL_BUDGET[mesh.dimension]
+        return state

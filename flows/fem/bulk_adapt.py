@@ -64,8 +64,22 @@ def slope_holds(state: State) -> bool:
 
 
 def _steep(state: State, epsilon: float, least_delta: float) -> State:
+    """Lower δ until the slope holds."""
     while state.delta > 1.01 * least_delta and not slope_holds(state):
         state = replace(state, delta=state.delta / DELTA_FACTOR).solved(epsilon)
+    return state if slope_holds(state) else _off_the_plateau(state)
+
+
+def _off_the_plateau(state: State) -> State:
+    """Where w is flat at 0, its zero level is noise. Take the nearest level that is steep, on the better side."""
+    problem, owned = state.problem, slice(state.problem.mesh.nodes.owned)
+    for factor in (0.25, 1, 4, 16):
+        # Giving the plateau to A lowers the objective by ∫ m w over it.
+        gains = problem.masses * state.w * (np.abs(state.w) < factor * state.delta)
+        side = -1 if problem.mesh.total(gains[owned].sum()) >= 0 else 1
+        shifted = replace(state, level=side * factor * state.delta)
+        if slope_holds(shifted):
+            return shifted
     return state
 
 
@@ -111,7 +125,7 @@ def _edges_within_budget(state: State, cells: Ints, excess: Floats, limit: int) 
 
 
 def _contour_cells(state: State, depth: float) -> Ints:
-    cells = state.problem.mesh.cut_cells(state.w)
+    cells = state.problem.mesh.cut_cells(state.height)
     return cells[state.problem.depths[cells] < depth]
 
 

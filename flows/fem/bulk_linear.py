@@ -33,11 +33,11 @@ class LinearSolver:
     def __init__(self, mesh: BulkMesh) -> None:
         self.mesh = mesh
         self.iterations = 0
-        sizes = (mesh.nodes.size_local, mesh.nodes.size_global)
+        sizes = (mesh.nodes.owned, mesh.nodes.count)
         self.matrix = PETSc.Mat().create(mesh.comm)
         self.matrix.setSizes((sizes, sizes))
         self.matrix.setType("aij")
-        numbers = mesh.numbers.astype(PETSc.IntType)
+        numbers = mesh.nodes.numbers.astype(PETSc.IntType)
         first, second = numbers[mesh.edges.T]
         self.matrix.setPreallocationCOO(
             np.concatenate([numbers, first, second]), np.concatenate([numbers, second, first])
@@ -63,6 +63,7 @@ class LinearSolver:
         self._release()
         for item in (self.matrix, self.solution, self.right):
             item.destroy()
+        PETSc.garbage_cleanup(self.mesh.comm)  # parallel objects that Python has dropped, such as those of old meshes
 
     def _configure(self, defaults: Mapping[str, object]) -> None:
         """The user's options win. Ours stay in the database while we solve, since PETSc reads some of them late."""
@@ -83,7 +84,7 @@ class LinearSolver:
 
     def solve(self, diagonal: Floats, couplings: Floats, right: Floats) -> Floats:
         """The matrix is the sum over ranks of `diagonal` on the nodes and `couplings` on the edges."""
-        owned = self.mesh.nodes.size_local
+        owned = self.mesh.nodes.owned
         self.matrix.setValuesCOO(np.concatenate([diagonal, couplings, couplings]))
         self.right.array[:] = right[:owned]
         self.ksp.solve(self.right, self.solution)
@@ -95,4 +96,4 @@ class LinearSolver:
         self.iterations += self.ksp.getIterationNumber()
         result = np.zeros(len(right))
         result[:owned] = self.solution.array_r
-        return self.mesh.combine(result)
+        return self.mesh.nodes.combine(result)

@@ -1,7 +1,5 @@
 """A distributed simplicial mesh, seen from one rank as plain arrays."""
 
-from functools import cached_property
-
 import dolfinx
 import numba
 import numpy as np
@@ -9,6 +7,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 
 from flows.arrays import Floats, Ints, Mask
+from flows.fem.bulk_shared import Shared
 
 
 class BulkMesh:
@@ -22,24 +21,18 @@ class BulkMesh:
         topology = mesh.topology
         self.dimension = d = topology.dim
         topology.create_entities(1)
-        self.nodes = topology.index_map(0)
+        self.nodes = _shared(self.comm, topology.index_map(0))
+        self.shared_edges = _shared(self.comm, topology.index_map(1))
         self.cell_count = topology.index_map(d).size_global
         self.cells = topology.connectivity(d, 0).array.reshape(-1, d + 1)
         self.edges = topology.connectivity(1, 0).array.reshape(-1, 2)
         self.cell_edges = topology.connectivity(d, 1).array.reshape(-1, d * (d + 1) // 2)
-        self.points = np.empty((self.nodes.size_local + self.nodes.num_ghosts, d))
+        self.points = np.empty((len(self.nodes.numbers), d))
         coordinates = np.empty(len(self.points), dtype=np.int32)
         coordinates[self.cells] = mesh.geometry.dofmaps[0]
         self.points[:] = mesh.geometry.x[coordinates, :d]
-        determinants = _determinants(self.points, self.cells)
-        self.volumes = np.abs(determinants) / (d * (d - 1))
-        # The gradients (cells, d + 1, d) of the hat functions, and each cell's longest edge.
-        self.hats, self.diameters = _geometry(self.points, self.cells, determinants)
-
-    @cached_property
-    def numbers(self) -> Ints:
-        """The global number of each node. Not collective."""
-        return np.concatenate([np.arange(*self.nodes.local_range), self.nodes.ghosts])
+        # The gradients (cells, d + 1, d) of the hat functions, and each cell's volume and longest edge.
+        self.hats, self.volumes, self.diameters = _geometry(self.points, self.cells)
 
     def total(self, value: float) -> float:
         return float(self.comm.allreduce(value))
@@ -48,33 +41,17 @@ class BulkMesh:
         """The maximum over all ranks, or 0 if that is greater."""
         return float(self.comm.allreduce(float(values.max(initial=0.0)), MPI.MAX))
 
-    def combine(self, values: Floats, mode: int = PETSc.InsertMode.ADD_VALUES) -> Floats:
-        """Join, in place, the contributions of all ranks to a contiguous nodal array."""
-        if self.comm.size > 1:
-            width = int(np.prod(values.shape[1:]))
-            vector = PETSc.Vec().createGhostWithArray(
-                self.nodes.ghosts.astype(PETSc.IntType),
-                values.reshape(-1),
-                size=(width * self.nodes.size_local, width * self.nodes.size_global),
-                bsize=width,
-                comm=self.comm,
-            )
-            vector.ghostUpdate(mode, PETSc.ScatterMode.REVERSE)
-            vector.ghostUpdate(PETSc.InsertMode.INSERT_VALUES, PETSc.ScatterMode.FORWARD)
-            vector.destroy()
-        return values
-
     def node_sums(self, values: Floats) -> Floats:
         """For each node, the sum of a number or vector over the cells around it."""
         columns = values.reshape(len(values), int(np.prod(values.shape[1:])))
-        return self.combine(_scatter(self.cells, columns, len(self.points))).reshape(-1, *values.shape[1:])
+        return self.nodes.combine(_scatter(self.cells, columns, len(self.points))).reshape(-1, *values.shape[1:])
 
     def node_maxima(self, values: Floats) -> Floats:
         """For each node, the maximum of a number over the cells around it."""
         result = np.full(len(self.points), -np.inf)
         for corner in self.cells.T:
             np.maximum.at(result, corner, values)
-        return self.combine(result, PETSc.InsertMode.MAX_VALUES)
+        return self.nodes.combine(result, PETSc.InsertMode.MAX_VALUES)
 
     def cell_means(self, values: Floats) -> Floats:
         """The mean of a nodal array over each cell's corners. Not collective."""
@@ -94,10 +71,6 @@ class BulkMesh:
     def divergences(self, vectors: Floats) -> Floats:
         """The divergence of a piecewise linear field in each cell. Not collective."""
         return sum(self.gradients(column.copy())[:, axis] for axis, column in enumerate(vectors.T))
-
-    def stretches(self, image: Floats) -> Floats:
-        """The determinant in each cell of the piecewise linear map from the points to `image`. Not collective."""
-        return _determinants(image, self.cells) / _determinants(self.points, self.cells)
 
     def cut_cells(self, values: Floats) -> Ints:
         """The cells in which `values > 0` changes. Not collective."""
@@ -128,14 +101,18 @@ class BulkMesh:
         result = values[origin] + np.einsum(
             "ni,ni->n", self.gradients(values)[parent], fine.points - self.points[origin]
         )
-        result[fine.nodes.size_local :] = 0
-        return fine.combine(result)
+        result[fine.nodes.owned :] = 0
+        return fine.nodes.combine(result)
+
+
+def _shared(comm: MPI.Intracomm, index_map: dolfinx.common.IndexMap) -> Shared:
+    return Shared(comm, index_map.size_local, index_map.ghosts)
 
 
 @numba.njit(cache=True, error_model="numpy")
-def _geometry(points: Floats, cells: Ints, determinants: Floats) -> tuple[Floats, Floats]:
+def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
     d = points.shape[1]
-    hats, diameters = np.zeros((len(cells), d + 1, d)), np.empty(len(cells))
+    hats, volumes, diameters = np.zeros((len(cells), d + 1, d)), np.empty(len(cells)), np.empty(len(cells))
     sides = np.eye(3)
     for cell in range(len(cells)):
         longest = 0.0
@@ -149,26 +126,18 @@ def _geometry(points: Floats, cells: Ints, determinants: Floats) -> tuple[Floats
                         sides[i - 1, axis] = step
                 longest = max(longest, square)
         # The inverse of the matrix of sides, by cofactors.
+        determinant = 0.0
         for i in range(d):
             for axis in range(d):
                 j, k, a, b = (i + 1) % 3, (i + 2) % 3, (axis + 1) % 3, (axis + 2) % 3
-                hats[cell, i + 1, axis] = (sides[j, a] * sides[k, b] - sides[j, b] * sides[k, a]) / determinants[cell]
-                hats[cell, 0, axis] -= hats[cell, i + 1, axis]
-        diameters[cell] = np.sqrt(longest)
-    return hats, diameters
-
-
-@numba.njit(cache=True)
-def _determinants(points: Floats, cells: Ints) -> Floats:
-    result, sides = np.zeros(len(cells)), np.eye(3)
-    for cell in range(len(cells)):
-        for i in range(points.shape[1]):
-            for axis in range(points.shape[1]):
-                sides[i, axis] = points[cells[cell, i + 1], axis] - points[cells[cell, 0], axis]
-        for i in range(3):
-            j, k = (i + 1) % 3, (i + 2) % 3
-            result[cell] += sides[i, 0] * (sides[j, 1] * sides[k, 2] - sides[j, 2] * sides[k, 1])
-    return result
+                hats[cell, i + 1, axis] = sides[j, a] * sides[k, b] - sides[j, b] * sides[k, a]
+            determinant += hats[cell, i + 1, 0] * sides[i, 0]
+        for i in range(1, d + 1):
+            for axis in range(d):
+                hats[cell, i, axis] /= determinant
+                hats[cell, 0, axis] -= hats[cell, i, axis]
+        volumes[cell], diameters[cell] = abs(determinant) / (d * (d - 1)), np.sqrt(longest)
+    return hats, volumes, diameters
 
 
 @numba.njit(cache=True)

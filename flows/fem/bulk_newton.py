@@ -58,12 +58,17 @@ class State:
     delta: float
     newton_iterations: int = 0
     linear_iterations: int = 0
+    level: float = 0.0  # the minimiser is {w > level}; not 0 only where w is flat at 0, since minimisers tie
+
+    @property
+    def height(self) -> Floats:
+        return self.w - self.level
 
     @staticmethod
     def first(problem: Problem) -> "State":
         """Collective. The solution for ε = 0, with a δ that is small beside the usual slope of ℓ."""
         mesh = problem.mesh
-        owned = slice(mesh.nodes.size_local)
+        owned = slice(mesh.nodes.owned)
         masses = problem.masses[owned]
         size = mesh.total(masses @ np.abs(problem.data[owned])) / mesh.total(masses.sum())
         return State(problem, problem.data, np.zeros((len(mesh.cells), mesh.dimension)), 0.2 * np.clip(size, 1e-9, 1))
@@ -80,7 +85,7 @@ class State:
         problem, mesh = self.problem, self.problem.mesh
         w, z = self.w.copy(), self.z.copy()
         watched = np.flatnonzero(problem.depths < 2)
-        owned = np.arange(len(w)) < mesh.nodes.size_local
+        owned = np.arange(len(w)) < mesh.nodes.owned
         with LinearSolver(mesh) as solver:
             for iteration in range(1, MOST_ITERATIONS + 1):
                 slopes = mesh.gradients(w)
@@ -88,7 +93,7 @@ class State:
                     mesh.cells, mesh.cell_edges, len(mesh.edges), mesh.hats, epsilon * problem.weights, slopes, z,
                     self.delta, len(w),
                 )  # fmt: skip
-                residual = mesh.combine(residual) + problem.masses * (w - problem.data)
+                residual = mesh.nodes.combine(residual) + problem.masses * (w - problem.data)
                 step = solver.solve(diagonal + owned * problem.masses, couplings, -residual)
                 _update_dual(z, slopes, mesh.gradients(step), self.delta)
                 w += step

@@ -8,7 +8,8 @@ import ufl
 from mpi4py import MPI
 from scipy.spatial import KDTree
 
-from flows.arrays import Ints
+from flows.arrays import Floats, Ints, Mask
+from flows.domain import Domain
 from flows.errors import InputError
 from flows.fem.bulk_mesh import BulkMesh
 from flows.geometry.grid import Grid, diameters
@@ -17,6 +18,11 @@ from flows.geometry.grid import Grid, diameters
 BYTES_PER_CELL = {2: 900, 3: 900}
 # A uniform mesh is made by halving one that has at most this many cells along each side.
 COARSEST = {2: 64, 3: 24}
+# By dimension, a start grid with more cells than this is thinned to what the budget ε can show.
+MOST_KEPT = {2: 20_000, 3: 80_000}
+# A start cell spans at most this many standard deviations of a landmark, which reaches less far by the slack.
+COARSENESS, SLACK = 3.0, 2.0
+MOST_ADDED = 1_500_000
 
 
 def halvings(dimension: int, resolution: int) -> tuple[int, int]:
@@ -46,6 +52,19 @@ def require_memory(dimension: int, resolution: int, comm: MPI.Intracomm) -> None
         )
 
 
+def first_mesh(
+    domain: Domain, grid: Grid, epsilon: float, comm: MPI.Intracomm, resolution: int | None
+) -> tuple[BulkMesh, list[Floats]]:
+    """Collective. A mesh for budgets from `epsilon` up, and the spacings of the uniform refinements still to come."""
+    d = domain.dimension
+    if resolution is None:
+        keep = len(grid.cells) <= MOST_KEPT[d]
+        return distributed(grid if keep else _detailed(Grid.coarse(grid.box, 8), domain, grid, epsilon, 1), comm), []
+    count, levels = halvings(d, resolution)
+    start = _detailed(Grid.uniform(grid.box, np.full(d, count)), domain, grid, epsilon, 2**levels)
+    return distributed(start, comm), [np.ptp(grid.box, axis=1) / (count << level) for level in range(1, levels + 1)]
+
+
 def distributed(grid: Grid, comm: MPI.Intracomm) -> BulkMesh:
     """Collective. Share out a grid that every rank holds."""
     d = len(grid.box)
@@ -56,17 +75,28 @@ def distributed(grid: Grid, comm: MPI.Intracomm) -> BulkMesh:
     return BulkMesh(dolfinx.mesh.create_mesh(comm, cells, ufl.Mesh(element), points, scotch if comm.size > 1 else None))
 
 
-def uniform_like(grid: Grid, count: int, finest: float, comm: MPI.Intracomm) -> BulkMesh:
-    """Collective. `count` cells along each side, and smaller ones where `grid` has cells smaller than `finest`."""
-    corners = grid.points[grid.cells]
+def _detailed(base: Grid, domain: Domain, grid: Grid, epsilon: float, later: int) -> Grid:
+    """Refine `base` to the landmarks, and to the detail of `grid` that a minimiser for this ε can keep.
+
+    Cells of `base` that need no more than the division by `later` that is still to come are left as they are.
+    """
+    sample = domain.classes.sample(grid.points)
+    cells = grid.cells[(sample.log_rho > domain.log_significant - 2)[grid.cells].any(axis=1)]
+    spread = np.ptp(sample.contrast[cells], axis=1)
+    corners = grid.points[cells[spread > 0]]
     sizes = diameters(corners)
-    centres, sizes = corners[sizes < finest].mean(axis=1), sizes[sizes < finest]
+    # Where g/ρ has the slope G, a part of width h gains at most h·min(1, Gh) on each unit of area, and costs 2ε.
+    sizes = np.maximum(1.3 * sizes, np.maximum(2 * epsilon, np.sqrt(2 * epsilon * sizes / spread[spread > 0])))
+    largest = float(diameters(base.points[base.cells[:1]])[0])
+    finest = largest / later
+    tree = KDTree(corners[sizes < finest].mean(axis=1), balanced_tree=False, compact_nodes=False)
+    sizes = np.append(sizes[sizes < finest], np.inf)
 
-    def too_coarse(uniform: Grid, cells: Ints) -> np.ndarray:
-        own = diameters(uniform.points[cells])
-        distance, nearest = tree.query(uniform.points[cells].mean(axis=1))
-        return (distance < own / 2) & (own > 1.3 * np.append(sizes, np.inf)[nearest])
+    def too_coarse(current: Grid, cells: Ints) -> Mask:
+        corners = current.points[cells]
+        own = diameters(corners)
+        distance, nearest = tree.query(corners.mean(axis=1), distance_upper_bound=own.max() / 2)
+        coarseness = domain.classes.landmarks.coarseness(corners, SLACK) * np.minimum(finest / own, 1)
+        return (distance < own / 2) & (own > sizes[nearest]) | (coarseness > COARSENESS)
 
-    tree = KDTree(centres)
-    uniform = Grid.uniform(grid.box, np.full(len(grid.box), count))
-    return distributed(uniform.refined(too_coarse, len(uniform.cells) + 4 * len(sizes)), comm)
+    return base.refined(too_coarse, len(base.cells) + MOST_ADDED)
