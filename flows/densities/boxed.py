@@ -12,11 +12,12 @@ from flows.densities import peaks
 from flows.densities.density import Density
 from flows.densities.landmarks import Landmarks
 from flows.densities.mixture import REACH, finite_array
-from flows.densities.quadrature import Panels, RunningIntegral, resolved_panels
+from flows.densities.quadrature import TOO_ROUGH, Panels, RunningIntegral, resolved_panels
 from flows.densities.rescaled import Rescaled
 from flows.errors import InputError
 
 TOLERANCES = {1: 1e-13, 2: 1e-9, 3: 1e-6}  # for each panel, as a share of the whole mass
+MAX_EVALUATIONS = 1e9  # to normalise
 LINES_AT_ONCE = 1024  # so that the arrays stay in the cache
 
 
@@ -39,9 +40,11 @@ class BoxedDensity(Density):
         self._landmarks = self._landmarks_from(surveyed, found)
         self._cuts = [self._axis_cuts(axis, found) for axis in range(self.dimension)]
         # The tolerances are shares of the mass, which is first guessed.
-        self._mass = guess = max(surveyed.mean(), 1e-6) * self._sides.prod()
+        self._mass = guess = float(max(surveyed.mean(), 1e-6) * self._sides.prod())
+        self._allowance = MAX_EVALUATIONS
         while self._normalise() < guess / 8:
             guess = self._mass
+        self._allowance = math.inf
         self._log_mass = self._log_top + math.log(self._mass)
 
     @abstractmethod
@@ -132,7 +135,7 @@ class BoxedDensity(Density):
 
     def _axis_cuts(self, axis: int, found: list[tuple[Floats, Floats]]) -> Floats:
         """Even panels, cut again at each peak that might hide between their nodes."""
-        cuts = list(np.linspace(*self.box[axis], self.first_panels + 1))
+        cuts = list(np.linspace(self.box[axis, 0], self.box[axis, 1], self.first_panels + 1))
         for mean, covariance in found:
             width = math.sqrt(covariance[axis, axis])
             if width < self._sides[axis] / (16 * self.first_panels) and np.abs(cuts - mean[axis]).min() > width / 2:
@@ -161,6 +164,9 @@ class BoxedDensity(Density):
         count, axis = leading.shape
 
         def integrand(lines: Ints, places: Floats) -> Floats:
+            self._allowance -= places.size
+            if self._allowance < 0:
+                raise InputError(TOO_ROUGH)
             if axis == self.dimension - 1:
                 return self._values([*leading[lines].T[:, :, None], places])[None]
             points = np.column_stack([leading[lines].repeat(places.shape[1], axis=0), places.ravel()])

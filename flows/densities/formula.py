@@ -82,7 +82,8 @@ class Formula(BoxedDensity):
     @np.errstate(all="ignore")
     def _line_cuts(self, leading: Floats) -> list[tuple[Ints, Floats]]:
         count, axis = leading.shape
-        columns, scan = np.ascontiguousarray(leading.T), np.linspace(*self.box[axis], SCAN_POINTS)
+        columns = np.ascontiguousarray(leading.T)
+        scan = np.linspace(self.box[axis, 0], self.box[axis, 1], SCAN_POINTS)
         lines, places = np.arange(count).repeat(SCAN_POINTS), np.tile(scan, count)
 
         def value(guide: Expression, lines: Ints, places: Floats) -> Floats:
@@ -100,9 +101,11 @@ class Formula(BoxedDensity):
             cuts.append((lines[after], turns))
             if guide in self._switches:
                 # With the turning points in the scan, even a line that grazes an edge finds both crossings.
-                more = np.insert(lines, after + 1, lines[after]), np.insert(places, after + 1, turns)
-                after, roots = sign_changes(partial(value, guide), *more, value(guide, *more), precision)
-                cuts.append((more[0][after], roots))
+                owners, stops = np.insert(lines, after + 1, lines[after]), np.insert(places, after + 1, turns)
+                after, roots = sign_changes(
+                    partial(value, guide), owners, stops, value(guide, owners, stops), precision
+                )
+                cuts.append((owners[after], roots))
         return cuts
 
 

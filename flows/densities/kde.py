@@ -94,7 +94,7 @@ class KernelDensity(Density):
     @cached_property
     def _outliers(self) -> GaussianMixture:
         chosen = self._lattice.outlying
-        unit = np.tile(np.eye(self.dimension), (chosen.sum(), 1, 1))
+        unit = np.tile(np.eye(self.dimension), (int(chosen.sum()), 1, 1))
         return GaussianMixture(self.weights[chosen], self._white[chosen], unit)
 
     @cached_property

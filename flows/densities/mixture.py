@@ -74,7 +74,7 @@ class GaussianMixture(Density):
 
 def as_points(points: Floats) -> Floats:
     """One array type for the kernels, so that each compiles once."""
-    return np.require(points, np.float64, "CW")
+    return np.require(points, np.float64, ["C", "W"])
 
 
 def finite_array(values: ArrayLike, name: str) -> Floats:

@@ -16,6 +16,7 @@ TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, DEGREE))
 WEIGHTS = chebyshev.chebval(1, chebyshev.chebint(TO_SERIES, lbnd=-1))
 MAX_PANELS_A_LINE = 20_000
 MAX_PANELS = 1_000_000
+TOO_ROUGH = "the density varies too quickly, or is too noisy, to be integrated"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def resolved_panels(
         lines, middles = np.tile(lines[~done], 2), middles[~done]
         lows, highs = np.concatenate([lows[~done], middles]), np.concatenate([middles, highs[~done]])
         if (limit := limit - len(lines)) < 0:
-            raise InputError("the density varies too quickly, or is too noisy, to be integrated")
+            raise InputError(TOO_ROUGH)
 
 
 def sign_changes(

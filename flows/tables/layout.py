@@ -26,7 +26,7 @@ class Table:
     mark: str | None = "."  # the decimal mark, if it is known
 
     def name(self, column: int) -> str:
-        return (self.header and self.header[column]) or f"column {column + 1}"
+        return (self.header[column] if self.header else "") or f"column {column + 1}"
 
     def is_numeric(self, column: int, chosen: Ints) -> bool:
         """Whether most cells that are filled hold numbers, so that no typing error or unit hides a column."""
