@@ -95,9 +95,9 @@ class Formula(BoxedDensity):
 
         cuts = []
         for guide in (guide for guide, last in (self._switches | self._exponents).items() if last == axis):
-            precision = self._clearance[axis] / 2
+            precision = float(self._clearance[axis]) / 2
             slopes = slope(guide, lines, places)
-            after, turns = sign_changes(partial(slope, guide), lines, places, slopes, 1e-7 * self._sides[axis])
+            after, turns = sign_changes(partial(slope, guide), lines, places, slopes, 1e-7 * (scan[-1] - scan[0]))
             cuts.append((lines[after], turns))
             if guide in self._switches:
                 # With the turning points in the scan, even a line that grazes an edge finds both crossings.
