@@ -1,7 +1,7 @@
 """Set up ParaView to compare the methods of a run, with ε as time.
 
     FLOWS_OUTPUT=out paraview --script scripts/paraview_view.py
-    xvfb-run pvbatch scripts/paraview_view.py out --epsilon 0.1 --screenshot view.png --state view.pvsm
+    xvfb-run -a -s -noreset pvbatch scripts/paraview_view.py out --epsilon 0.1 --screenshot view.png --state view.pvsm
 
 Curves and points share one view, in a colour for each method. Surfaces get a view each, with one camera, and are
 coloured by V₀. This runs in ParaView's own Python and needs nothing from the package.

@@ -11,14 +11,14 @@ from flows.errors import InputError
 CASES = Path(__file__).parent.parent / "cases"
 
 IRIS = """\
-# Two of the species in Fisher's iris data, by the size of their petals. ε is in centimetres.
-epsilon = [0.05, 0.1, 0.2]
+# Two of the species in Fisher's iris data, by the widths of sepal and petal. ε is in centimetres.
+epsilon = [0.025, 0.05, 0.1]
 
 [data]
 file = "iris.csv"
 label = "species"
 classes = ["versicolor", "virginica"]
-features = ["petal length (cm)", "petal width (cm)"]
+features = ["sepal width (cm)", "petal width (cm)"]
 """
 
 

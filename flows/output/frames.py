@@ -23,7 +23,7 @@ def write_frame(path: Path, solution: Solution, classes: Classes | None) -> None
 
 def _point_data(boundary: Boundary, classes: Classes | None) -> dict[str, Floats]:
     if boundary.is_empty:
-        # The arrays stay, so that ParaView keeps its colouring through an empty frame.
+        # Every frame of a series declares the same arrays.
         return {"normal": np.empty((0, 3)), **dict.fromkeys(["mean_curvature", "V0", "rho"], np.empty(0))}
     with np.errstate(all="ignore"):
         normals, curvature = boundary.normals, boundary.mean_curvature

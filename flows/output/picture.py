@@ -49,7 +49,10 @@ def budgets(result: Result, most: int) -> list[float]:
 
 def overview(result: Result, backdrop: Backdrop) -> Figure:
     """The picture of every run, with few enough panels to be quick."""
-    return draw_boundaries(result, backdrop, budgets(result, 1 if backdrop.dimension == 3 else 6))
+    if backdrop.dimension < 3:
+        return draw_boundaries(result, backdrop, budgets(result, 6))
+    with_surface = [row.epsilon for row in result.solutions if row.components]
+    return draw_boundaries(result, backdrop, [max(with_surface, default=0.0)])
 
 
 def line_style(method: str) -> dict[str, Any]:
