@@ -30,8 +30,10 @@ class LatticePairing:
 @dataclass(frozen=True, eq=False)
 class _Solved:
     lattice: Lattice
+    square: int  # (2ε/h)²
     heights: Floats  # (2, n): of each class's blobs
-    paired: Floats  # (2, n): the part of them that is paired
+    overhanging: Mask  # (2, n)
+    paired: Floats  # (2, n): the part of the heights that is paired
     uncovered: Mask  # (2, n): the points that an optimal classifier gets right under every attack
 
 
@@ -58,8 +60,7 @@ def pair_on_lattice(domain: Domain, epsilon: float, max_points: int) -> LatticeP
         if _overruled_mass(solved, survey, worthwhile & ~cells) <= negligible / 10:
             break
         width *= _WIDENING
-    gain = solved.lattice.gain(classes, solved.paired)
-    lower_bound = min(survey.bayes_risk + max(gain, 0.0), *classes.weights)
+    lower_bound = float(min(survey.bayes_risk + _gain(domain, solved), *classes.weights))
     return LatticePairing(lower_bound, solved.lattice.spacing, _boundary(domain, survey, cells, solved, epsilon, level))
 
 
@@ -71,20 +72,40 @@ def _solve(domain: Domain, survey: Survey, cells: Mask, epsilon: float, max_poin
     # A ball wider than the survey pairs nothing more.
     reach = min(2 * epsilon, survey.side * float(np.linalg.norm(cells.shape)))
     square = roundest_ball(d, max(reach / finest, 1.0))
-    lattice = Lattice.over(survey, cells, reach / np.sqrt(square))
-    heights = np.array([lattice.blob_heights(f) for f in class_densities(domain.classes, lattice.points)])
+    lattice = Lattice.over(survey, cells, reach / square**0.5)
+    densities = class_densities(domain.classes, lattice.points)
+    heights = np.array([lattice.blob_heights(f) for f in densities])
     if not heights.any():
         return None
+    overhanging = np.array([lattice.overhanging(f) for f in densities])
+    return _Solved(lattice, square, heights, overhanging, *_pair(lattice, heights, square))
+
+
+def _pair(lattice: Lattice, heights: Floats, square: int) -> tuple[Floats, Mask]:
+    """The paired part of the heights, and the points outside a least cover."""
     # The bound is computed from the integers that were paired, so their rounding cannot raise it.
     unit = heights.sum() / 2**40
     masses = (heights / unit).astype(np.int64)
     labels, places = np.nonzero(masses)
     solver = PairingSolver(lattice.indices[places], labels, masses[labels, places])
-    next(solver.sweep([np.sqrt(square + 0.5) / 2]))
+    # Pairing in place first is quicker, and moves less mass for nothing.
+    list(solver.sweep([0.0, np.sqrt(square + 0.5) / 2]))
     masses[labels, places] -= solver.unpaired()
     uncovered = np.zeros(masses.shape, dtype=bool)
     uncovered[labels, places] = ~solver.cover()
-    return _Solved(lattice, heights, unit * masses, uncovered)
+    return unit * masses, uncovered
+
+
+def _gain(domain: Domain, solved: _Solved) -> float:
+    """What the pairing adds to the Bayes risk."""
+    lattice, d = solved.lattice, domain.dimension
+    gain = lattice.gain(domain.classes, solved.paired)
+    # A blob that hangs over a jump is charged for it. Outside the cover there is mass to spare, so try without those.
+    needless = solved.overhanging & solved.uncovered
+    if solved.paired[needless].sum() * lattice.spacing**d > 20 * NEGLIGIBLE[d]:
+        paired, _ = _pair(lattice, solved.heights * ~needless, solved.square)
+        gain = max(gain, lattice.gain(domain.classes, paired))
+    return max(gain, 0.0)
 
 
 def _overruled_mass(solved: _Solved, survey: Survey, left_out: Mask) -> float:

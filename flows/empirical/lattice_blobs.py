@@ -62,6 +62,13 @@ class Lattice:
             density = 1.25 * density - (before + after) / 8
         return np.maximum(density, 0) * self.inner
 
+    def overhanging(self, density: Floats) -> Mask:
+        """The points whose blobs reach over a steep drop of the density."""
+        lowest = density
+        for axis in range(self.indices.shape[1]):
+            lowest = np.minimum(lowest, np.minimum(*self.adjacent(lowest, axis)))
+        return lowest < 0.1 * density
+
     def gain(self, classes: Classes, paired: Floats) -> float:
         """A lower estimate of min L_ε − min L₀, from the heights (2, n) of the blobs that were paired.
 

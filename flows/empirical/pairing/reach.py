@@ -62,8 +62,8 @@ class Ruler:
 def working_coordinates(points: np.ndarray, norm: float) -> tuple[Floats, Ruler]:
     """The points as the solver compares them, and their ruler. `norm` is 1, 2 or inf."""
     code, d = MAXIMUM_NORM if math.isinf(norm) else int(norm), points.shape[1]
-    single = points.dtype == np.float32
     values = np.add(points, 0.0, dtype=np.float64, order="C")  # adding 0 turns −0 into 0
+    single = points.dtype == np.float32 or _was_single(values)
     decimals = _decimals(values, single)
     if decimals.max() <= _MOST_DECIMALS:
         integers = values * 10.0**decimals
@@ -75,6 +75,19 @@ def working_coordinates(points: np.ndarray, norm: float) -> tuple[Floats, Ruler]
             return integers, Ruler(code, d, int(decimals.max()), 0.0, largest)
     largest = max(float(values.max()), -float(values.min()))
     return values, Ruler(code, d, None, 2.0**-23 if single else 2 * _ROUNDOFF, largest)
+
+
+@numba.njit(cache=True)
+def _was_single(points: Floats) -> bool:
+    """Whether these are widened single-precision numbers: all fit that format, and some have a long tail of digits."""
+    has_tail = False
+    for value in points.ravel():
+        if np.float32(value) != value:
+            return False
+        if not has_tail and value != np.rint(value):
+            nine_digits = value * 10.0 ** (8 - np.floor(np.log10(abs(value))))
+            has_tail = nine_digits != np.rint(nine_digits)
+    return has_tail
 
 
 @numba.njit(cache=True)

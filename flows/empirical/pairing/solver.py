@@ -117,7 +117,7 @@ class PairingSolver:
 def prefers_table(dimension: int, sources: int, sinks: int) -> bool:
     """Whether comparing all pairs is quicker than searching trees, which need about 2ᵈ points to prune."""
     fewer = min(sources, sinks)
-    return fewer > 0 and dimension > max(8, np.log2(fewer) - 2) and table_bytes(sources, sinks) <= MOST_BYTES
+    return fewer > 0 and dimension > max(8, np.log2(fewer) - 4) and table_bytes(sources, sinks) <= MOST_BYTES
 
 
 def _empty_flow(supplies: Ints, demands: Ints) -> Flow:
