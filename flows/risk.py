@@ -10,7 +10,7 @@ from flows.densities.classes import Classes
 from flows.densities.density import Density
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
 from flows.geometry.element import gauss_rule
-from flows.geometry.locator import clearances, nearest, signed_distance
+from flows.geometry.locator import clearances, nearest, short_of_reach, signed_distance
 from flows.geometry.quadrature import integrate
 
 
@@ -69,21 +69,20 @@ def attack_loss(classes: Classes, boundary: Boundary, epsilon: float, accuracy: 
     return sum(_band_mass(classes, boundary, label, epsilon, accuracy) for label in (0, 1))
 
 
-def short_of_reach(boundary: Boundary, side: int, epsilon: float) -> Floats:
-    """At each node, how much of the normal of length ε on one side (+1 outside) is nearer to another boundary point."""
-    return epsilon - clearances([boundary], boundary.points, side * boundary.normals, np.full(len(boundary.points), epsilon))
-
-
 def _band_mass(classes: Classes, boundary: Boundary, label: int, epsilon: float, accuracy: float) -> float:
     d, side = boundary.dimension, 1 - 2 * label
-    crowded = (short_of_reach(boundary, side, epsilon) > 0)[boundary.cells].any(axis=1)
-    data = np.concatenate([boundary.points, side * _rays(boundary)], axis=1)[boundary.cells]
-    data = np.concatenate([data, np.broadcast_to(crowded[:, None, None], (*boundary.cells.shape, 1))], axis=2)
+    rays = _rays(boundary)
+    skew = boundary.kinks + length(rays - boundary.normals)
+    # Elsewhere the normals are true, and the point at ε along one is ε from the boundary.
+    awkward = ((short_of_reach(boundary, side, epsilon) > 0) | (skew > 0.02))[boundary.cells].any(axis=1)
+    data = np.concatenate([boundary.points, side * rays], axis=1)[boundary.cells]
+    mark = np.where(awkward, skew[boundary.cells].max(axis=1), -1.0)
+    data = np.concatenate([data, np.broadcast_to(mark[:, None, None], (*boundary.cells.shape, 1))], axis=2)
 
     def integrand(values: Floats, derivatives: Floats) -> Floats:
-        points, rays, depths = values[:, :d], values[:, d:-1], np.full(len(values), epsilon)
-        check = values[:, -1] > 0.5
-        depths[check] = clearances([boundary], points[check], unit(rays[check]), depths[check])
+        depths, check = np.full(len(values), epsilon), values[:, -1] > -0.5
+        points, rays = values[check, :d], values[check, d:-1]
+        depths[check] = _true_depths(boundary, points, unit(rays), epsilon, values[check, -1]) / length(rays)
         return _ray_masses(partial(classes.log_f, label), values[:, :-1], derivatives[..., :-1], side, depths, classes)
 
     def coarseness(cells: Floats) -> Floats:
@@ -91,6 +90,16 @@ def _band_mass(classes: Classes, boundary: Boundary, label: int, epsilon: float,
         return np.maximum.reduce([classes.landmarks.coarseness(layer) for layer in layers]) / 2
 
     return integrate(data, integrand, coarseness, accuracy)
+
+
+def _true_depths(boundary: Boundary, points: Floats, rays: Floats, epsilon: float, skew: Floats) -> Floats:
+    """How far along its ray each point is the nearest one, and within ε."""
+    depths = clearances([boundary], points, rays, np.full(len(points), epsilon), skew)
+    # A slanted ray must be longer than ε to get ε away.
+    slanted = (depths == epsilon) & (skew > 0.02)
+    reached = nearest(boundary, points[slanted] + epsilon * rays[slanted], within=1.1 * epsilon).distances
+    depths[slanted] *= np.clip(epsilon / (reached + 1e-300), 1, 2)
+    return depths
 
 
 def _rays(boundary: Boundary) -> Floats:
@@ -150,8 +159,9 @@ def _one_sided_disagreement(classes: Classes, own: Boundary, other: Boundary) ->
     depths = feet.distances**2 / np.maximum(2 * facing, 1e-300)
     unsure = (feet.distances > 0.1 * np.repeat(own.cell_sizes, len(local))) | (facing < 0.5 * feet.distances)
     unsure &= feet.distances > 1e-12
+    skew = np.repeat(own.kinks[own.cells].max(axis=1), len(local))
     limits = np.minimum(depths[unsure], np.ptp(own.box, axis=1).max() / 2)
-    depths[unsure] = clearances([other, own], points[unsure], sides[unsure, None] * normals[unsure], limits)
+    depths[unsure] = clearances([other, own], points[unsure], sides[unsure, None] * normals[unsure], limits, skew[unsure])
     depths[feet.distances <= 1e-12] = 0
     flip = np.concatenate([np.ones_like(points), sides[:, None] * np.ones(d)], axis=1)
     masses = _ray_masses(classes.log_rho, data * flip, derivatives * flip[:, None], sides, depths, classes)

@@ -15,10 +15,10 @@ from flows.fem.bulk import Bulk
 from flows.methods.answer import Answer
 from flows.methods.flow import MOBILITIES, follow
 from flows.methods.jumps import locate_jumps
-from flows.methods.minimisers import Proposal, minimiser, value
+from flows.methods.minimisers import Proposal, minimiser, value, worth_more_effort
 from flows.methods.separation import hausdorff
 from flows.methods.setting import DEFAULT_TOLERANCE, Setting, frame
-from flows.methods.stationary import precise_bayes
+from flows.methods.stationary import BayesEquation
 from flows.ledger import Entry, Ledger, Progress
 from flows.results import OK, Distance, Result, Solution
 
@@ -91,7 +91,7 @@ class _Run:
         setting = self.setting
         if self.case.start is not None:
             return Answer(setting.origin, OK, 0.0)
-        return precise_bayes(setting.domain, setting.origin, setting.tolerance)
+        return BayesEquation(setting.domain, setting.tolerance).solved(setting.origin)
 
     def complete(self) -> Result:
         case, ledger = self.case, self.ledger
@@ -121,7 +121,7 @@ class _Run:
         with self.ledger.stage(method):
             if self.origin.boundary is None:
                 return [self.ledger.store(Solution(method, epsilon, self.origin.status)) for epsilon in budgets]
-            origin = replace(setting.working(self.origin.boundary), box=setting.domain.box)
+            origin = setting.working(self.origin.boundary)
             answers = zip(budgets, follow(setting, method, origin, budgets), strict=True)
             return [self.ledger.store(setting.solution(method, e, answer), answer.events) for e, answer in answers]
 
@@ -133,7 +133,7 @@ class _Run:
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
                 row = minimiser(self.setting, method, epsilon, proposal, rows.get((method, epsilon)))
-                final = proposal.effort == most or not _worth_more_effort(row, self.setting)
+                final = proposal.effort == most or not worth_more_effort(row)
                 return [self.ledger.store(row) if keep and final else Entry(row, ())]
 
         for effort in range(most + 1):
@@ -145,7 +145,7 @@ class _Run:
             done = parallel.shared([*tasks, *others], [1.0] * len(tasks) + [4.0] * len(others))
             rows |= {key: entries[0].solution for key, entries in zip(wanted, done, strict=False)}
             extra += [entry for entries in done[len(tasks) :] for entry in entries]
-            wanted, others = [key for key in wanted if _worth_more_effort(rows[key], self.setting)], []
+            wanted, others = [key for key in wanted if worth_more_effort(rows[key])], []
         return extra + [Entry(row, ()) for row in rows.values()]
 
     def _propose(self, epsilon: float, methods: list[str], effort: int, keep: bool) -> Proposal:
@@ -182,12 +182,3 @@ class _Run:
         farthest = hausdorff(setting.domain, *shapes) * setting.scale
         mass = risk.disagreement(setting.domain.classes, *shapes)
         return Distance(first.epsilon, first.method, second.method, farthest if np.isfinite(farthest) else None, mass)
-
-
-def _worth_more_effort(row: Solution, setting: Setting) -> bool:
-    """A finer global solve can close a gap or mend a start; it cannot make a corner smooth."""
-    from flows.methods.minimisers import LARGEST_GAP
-
-    if row.status.startswith("not smooth"):
-        return value(row) - (row.lower_bound or 0) > LARGEST_GAP[setting.domain.dimension]
-    return row.status != OK and not row.status.startswith("tolerance not met")

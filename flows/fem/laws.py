@@ -68,11 +68,13 @@ def crossing_strength(at: Contact) -> Floats:
 
 def bayes_mobility(at: Contact) -> Floats:
     """μ for V₀ = (∇ρ·n + ρH)/(∇g·n), kept positive where the tolerance does not apply, and large in the far tails."""
-    # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle.
+    # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle. It sets in and
+    # takes over smoothly, since a kink would cost the steps their order.
     typical = length(at.sample.grad_log_ratio) / 2
-    depth = np.clip((at.domain.log_promised - at.sample.log_rho) / 2, 0, 1)
-    floor = 1e-4 * (typical + 1e-3) + depth * (0.25 * typical + 0.01)
-    return np.maximum(crossing_strength(at), floor) + 10 * (1 - at.share) * (typical + 1)
+    depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, 100)
+    floor = (1e-4 + 0.3 * depth**2 / (depth**2 + 6)) * (typical + 0.01)
+    floored = np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
+    return floored + 10 * (1 - at.share) * (typical + 1)
 
 
 def unit_mobility(at: Contact) -> Floats:

@@ -55,6 +55,14 @@ class Boundary:
         """The image under x ↦ shift + scale·x."""
         return replace(self, points=shift + scale * self.points, box=shift[:, None] + scale * self.box)
 
+    def with_rim_on_walls(self) -> "Boundary":
+        """Put rim nodes that rounding has moved off a wall back on it."""
+        points = self.points.copy()
+        nodes = np.unique(self.rim)
+        for wall in self.box.T:
+            points[nodes] = np.where(np.abs(points[nodes] - wall) < 1e-7 * np.ptp(self.box, axis=1), wall, points[nodes])
+        return self.moved(points)
+
     def restricted(self, keep: Mask) -> "Boundary":
         """Only the chosen cells, without unused points."""
         used, cells = np.unique(self.cells[keep], return_inverse=True)
@@ -106,6 +114,14 @@ class Boundary:
             return np.where(from_last % 2 == 0, 1.0, -1.0)[:, None]
         surface = self.quadratic()
         return unit(surface.node_sums(unit(surface.area_vectors(NODES[self.dimension - 1]))))[: len(self.points)]
+
+    @cached_property
+    def kinks(self) -> Floats:
+        """At each node of a quadratic boundary, the largest angle between nodal and cell normals in the cells around."""
+        misses = length(unit(self.area_vectors(NODES[self.dimension - 1])) - self.normals[self.cells]).max(axis=1)
+        result = np.zeros(len(self.points))
+        np.maximum.at(result, self.cells, misses[:, None])
+        return 2 * np.arcsin(np.minimum(result / 2, 1))
 
     def node_sums(self, values: Floats) -> Floats:
         """Add up vectors given at (cells, nodes of a cell, c) on the nodes."""

@@ -116,6 +116,12 @@ def signed_distance(boundary: Boundary, points: Floats, feet: Feet | None = None
     return np.where(inside, feet.distances, -feet.distances)
 
 
+def short_of_reach(boundary: Boundary, side: int, lengths: Floats | float) -> Floats:
+    """At each node, how much of a normal of this length on one side (+1 outside) is nearer to another boundary point."""
+    limits = lengths + np.zeros(len(boundary.points))
+    return limits - clearances([boundary], boundary.points, side * boundary.normals, limits, boundary.kinks)
+
+
 def self_intersections(boundary: Boundary) -> Ints:
     """A node of each edge that passes through another cell."""
     if boundary.is_empty:
@@ -127,22 +133,24 @@ def self_intersections(boundary: Boundary) -> Ints:
     return edges[leaves + enters > 0, 0]
 
 
-def clearances(obstacles: list[Boundary], points: Floats, directions: Floats, limits: Floats) -> Floats:
+def clearances(obstacles: list[Boundary], points: Floats, directions: Floats, limits: Floats, skew: Floats | float = 0.0) -> Floats:
     """How far each point, which lies on an obstacle, stays the nearest one along its unit direction, up to a limit.
 
     This is the radius of the largest ball that touches the point from that side and holds no other obstacle point.
+    `skew` is the angle by which a direction may miss the normal; what the ball holds because of that does not count.
     """
     radii, open_ = limits.copy(), np.arange(len(points))
+    shares = np.cos(np.clip(1.5 * skew + np.zeros(len(points)), 0.03, 1.2))
     for _ in range(12):
         before = radii[open_]
         for obstacle in obstacles:
             start, towards, radius = points[open_], directions[open_], radii[open_]
-            feet = nearest(obstacle, start + radius[:, None] * towards, within=radius * (1 - 1e-3))
+            within = radius * shares[open_]
+            feet = nearest(obstacle, start + radius[:, None] * towards, within=within)
             chord = feet.points - start
             rise = dot(chord, towards)
-            # Chords within the mesh's own roughness do not count.
-            hit = (feet.distances < radius * (1 - 1e-3)) & (rise > 1e-2 * length(chord))
-            radii[open_[hit]] = np.minimum(dot(chord, chord)[hit] / (2 * rise[hit]), radius[hit])
+            hit = (feet.distances < within) & (rise > 0)
+            radii[open_[hit]] = dot(chord, chord)[hit] / (2 * rise[hit])
         open_ = open_[radii[open_] < before]
         if not len(open_):
             break

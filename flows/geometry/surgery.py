@@ -10,7 +10,7 @@ from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, length
 from flows.geometry.contour import contour
 from flows.geometry.grid import Grid, diameters
-from flows.geometry.locator import clearances, encloses, nearest, windings
+from flows.geometry.locator import encloses, nearest, short_of_reach, windings
 from flows.geometry.remesh import graded
 
 MOST_CELLS = 3_000_000
@@ -42,7 +42,7 @@ def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: In
 
     `sizes` are edge lengths that follow the shape; they and `thinnest` are given at the nodes.
     """
-    gaps = np.minimum(*(clearances([boundary], boundary.points, s * boundary.normals, sizes) for s in (1, -1)))
+    gaps = sizes - np.maximum(*(short_of_reach(boundary, side, sizes) for side in (1, -1)))
     spacing = np.maximum(np.minimum(1.5 * sizes, 1.8 * gaps), 1.5 * thinnest)
     spacing[trouble] = 2 * thinnest[trouble]
     spacing = graded(boundary, spacing, slope=1.0)

@@ -14,7 +14,7 @@ from flows.methods.answer import Answer
 from flows.methods.gauge import Gauge
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
-from flows.methods.stationary import onto_bayes
+from flows.methods.stationary import BayesEquation
 from flows.methods.trajectory import ILL_POSED, MOST_WORK, Trajectory
 from flows.methods.upkeep import TooFineError, from_polyhedron, resized
 from flows.results import OK
@@ -81,7 +81,7 @@ class _Runs:
         if self.setting.grid is None:
             return from_polyhedron(self.origin, gauge)
         sizes = gauge.sizes(self.origin, gauge.importance(self.origin.points))
-        return onto_bayes(centred(resized(self.origin, sizes)), gauge)[0]
+        return BayesEquation(gauge.domain, gauge.accuracy).settle(centred(resized(self.origin, sizes)), gauge)[0]
 
     def _advance(self, run: Trajectory, time: float) -> None:
         try:

@@ -61,7 +61,7 @@ class Setting:
         return replace(event, epsilon=event.epsilon * time_unit, place=place)
 
     def working(self, boundary: Boundary) -> Boundary:
-        return boundary.transformed(-self.centre / self.scale, 1 / self.scale)
+        return replace(boundary, points=(boundary.points - self.centre) / self.scale, box=self.domain.box).with_rim_on_walls()
 
     def solution(self, method: str, epsilon: float, answer: Answer) -> Solution:
         """An answer with its values, in the data's units, like `epsilon`."""

@@ -33,10 +33,18 @@ def cells_needed(boundary: Boundary, sizes: Floats) -> float:
     return float(((boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)) ** (boundary.dimension - 1)).sum())
 
 
+def check_size(cells: float, dimension: int) -> None:
+    if cells > MOST_CELLS[dimension]:
+        raise TooFineError(f"the boundary needs more than {MOST_CELLS[dimension]:,} cells")
+
+
+def is_sound(boundary: Boundary) -> bool:
+    """Whether the boundary is embedded in the box, with no cell folded over."""
+    return not _beyond_walls(boundary).any() and qualities(boundary).min() > 0 and not len(self_intersections(boundary))
+
+
 def resized(boundary: Boundary, sizes: Floats) -> Boundary:
-    limit = MOST_CELLS[boundary.dimension]
-    if cells_needed(boundary, sizes) > limit:
-        raise TooFineError(f"the boundary needs more than {limit:,} cells")
+    check_size(cells_needed(boundary, sizes), boundary.dimension)
     return remeshed(boundary, sizes)
 
 

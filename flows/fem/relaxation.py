@@ -1,0 +1,42 @@
+"""Damped Newton iterations for a boundary at rest."""
+
+import numpy as np
+
+from flows.arrays import Floats
+from flows.fem.laws import Law
+from flows.fem.motion import Motion, fixed_point
+from flows.geometry.boundary import Boundary, length
+from flows.geometry.roughness import turning
+
+
+def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, most_cells: float) -> tuple[Boundary, bool]:
+    """Iterate until the steps are below `precision` (True), or the nodes have gone as far as the mesh allows (False).
+
+    No node goes further than `most_cells` cell sizes.
+    """
+    base, per_cell = motion.base, len(motion.local)
+    at = motion.contact(base, uses_curvature)
+    # A spring holds the far tails, where the law asks for a minimal surface that nobody needs.
+    spring = 10 * (1 - at.share) / np.repeat(base.cell_sizes, per_cell) ** 2
+    # No step may fold the mesh, or overshoot the front across which g/ρ changes sign.
+    front = (1 + np.abs(at.sample.log_ratio)) / (length(at.sample.grad_log_ratio) + 1e-9) + (1 - at.share)
+    stride = np.minimum(front.reshape(-1, per_cell).min(axis=1), most_cells * base.cell_sizes)
+    limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride))
+
+    def correction(displacement: Floats) -> Floats:
+        boundary = motion.boundary(displacement)
+        here = motion.contact(boundary, uses_curvature) if displacement.any() else at
+        return motion.correction(boundary, here, law(here) - spring * motion.at_points(displacement))
+
+    reaction = np.maximum(motion.stiffening(at, law), 0) + spring + 1e-3
+    for _ in range(6):
+        motion.linearise(base, at, reaction)
+        step = correction(np.zeros(len(limit)))
+        excess = np.abs(step) / limit
+        if excess.max() <= 1:
+            break
+        # Stiffen where the step is too long: unlike clipping it, that keeps the boundary smooth.
+        factor = np.maximum(1.5 * np.minimum(excess[base.cells].max(axis=1), 10) - 1, 0)
+        reaction += np.repeat(factor, per_cell) * (reaction + np.repeat(limit[base.cells].min(axis=1), per_cell) ** -2 / 4)
+    displacement, converged = fixed_point(correction, np.clip(step, -limit, limit), precision, limit, 20)
+    return motion.boundary(displacement), converged

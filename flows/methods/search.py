@@ -1,0 +1,115 @@
+"""Candidates for a global minimiser at one ε. Each is solved on a coarse mesh; only the best is refined."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flows import risk
+from flows.errors import SolverError
+from flows.fem.laws import adversarial_law, perimeter_law
+from flows.geometry.boundary import Boundary
+from flows.geometry.locator import short_of_reach
+from flows.geometry.surgery import simplifications
+from flows.methods.answer import Answer
+from flows.methods.gauge import Gauge
+from flows.methods.separation import alike
+from flows.methods.setting import Setting
+from flows.methods.stationary import AT_REST, FIRST_ACCURACY, CurvatureEquation
+from flows.methods.upkeep import from_contour, is_sound
+from flows.results import OK
+
+MOST_COMPONENTS_TRIED = 30
+
+
+@dataclass(frozen=True)
+class Candidate:
+    answer: Answer
+    boundary: Boundary
+    value: float
+
+
+class Search:
+    """For (AT) if `attacked`, and else for (R′). The two constant classifiers are always among the candidates."""
+
+    def __init__(self, setting: Setting, attacked: bool, epsilon: float) -> None:
+        self.setting, self.attacked, self.epsilon = setting, attacked, epsilon
+        self._candidates: list[Candidate] = []
+        self._trouble: str | None = None  # why a start led nowhere
+        for whole_space in (True, False):
+            self.add(Answer(Boundary.empty(setting.domain.box, whole_space), AT_REST))
+
+    def value(self, boundary: Boundary) -> float:
+        classes, accuracy = self.setting.domain.classes, self.setting.value_accuracy
+        if self.attacked:
+            return risk.risk(classes, boundary, accuracy) + risk.attack_loss(classes, boundary, self.epsilon, accuracy)
+        return risk.risk(classes, boundary, accuracy) + self.epsilon * risk.perimeter(classes, boundary, accuracy)
+
+    def add(self, answer: Answer) -> None:
+        if answer.boundary is not None and (answer.boundary.is_empty or is_sound(answer.boundary)):
+            self._candidates.append(Candidate(answer, answer.boundary, self.value(answer.boundary)))
+        else:
+            self._trouble = "not converged: the boundary passes through itself" if answer.status == AT_REST else answer.status
+
+    def best(self) -> Candidate:
+        """Among values that quadrature cannot tell apart, the first that solves the law."""
+        least = min(candidate.value for candidate in self._candidates)
+        tied = [candidate for candidate in self._candidates if candidate.value <= least + self.setting.value_accuracy / 3]
+        return next((candidate for candidate in tied if candidate.answer.status == AT_REST), tied[0])
+
+    def _equation(self, near: Boundary) -> CurvatureEquation:
+        law = (adversarial_law if self.attacked else perimeter_law)(self.epsilon)
+        return CurvatureEquation(self.setting.domain.around(near.points), self.setting.tolerance, law, self.attacked)
+
+    def try_start(self, start: Boundary) -> None:
+        """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
+        solved = (candidate.boundary for candidate in self._candidates if candidate.answer.status == AT_REST)
+        if any(alike(self.setting.domain, start, known, cells=1.5) for known in solved):
+            return
+        try:
+            self.add(self._with_reach_checked(self._equation(start).shape_from(start)))
+        except SolverError as error:
+            self._trouble = f"failed: {error}"
+
+    def try_unsolved(self, contour: Boundary) -> None:
+        gauge = Gauge(self.setting.domain.around(contour.points), FIRST_ACCURACY[contour.dimension])
+        try:
+            self.add(Answer(from_contour(contour, gauge), "not smooth: no solution of (N) that was found is as good as this set"))
+        except SolverError as error:
+            self._trouble = f"failed: {error}"
+
+    def try_simpler(self) -> None:
+        """Try the best set without each of its components, which can pay before the proposals show it."""
+        while 1 < (best := self.best()).boundary.component_count <= MOST_COMPONENTS_TRIED:
+            options = simplifications(best.boundary)
+            values = [self.value(option) for option in options]
+            if min(values, default=np.inf) > best.value - self.setting.value_accuracy:
+                return
+            # The other components do not feel the loss, so they rest as before; only their reach can change.
+            status = AT_REST if best.answer.status.startswith("not smooth: the reach") else best.answer.status
+            self.add(self._with_reach_checked(Answer(options[int(np.argmin(values))], status)))
+            if self.best() is best:
+                return
+
+    def winner(self) -> Answer:
+        """The best set, refined to the tolerance if it solves the law."""
+        best = self.best()
+        if best.answer.status != AT_REST:
+            return best.answer
+        if best.boundary.is_empty:
+            return Answer(best.boundary, self._trouble or OK, None if self._trouble else 0.0)
+        try:
+            return self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
+        except SolverError as error:
+            return Answer(best.boundary, f"failed: {error}")
+
+    def _with_reach_checked(self, answer: Answer) -> Answer:
+        """(N) describes a minimiser only where the reach exceeds ε."""
+        boundary = answer.boundary
+        if not self.attacked or boundary is None or boundary.is_empty:
+            return answer
+        lack = np.maximum(*(short_of_reach(boundary, side, self.epsilon) for side in (1, -1)))
+        lack *= Gauge(self.setting.domain.around(boundary.points), 1).importance(boundary.points)
+        if lack.max() <= self.setting.tolerance:
+            return answer
+        place = self.setting.place(boundary.points[lack.argmax()])
+        return Answer(boundary, f"not smooth: the reach is under ε near {place}")
