@@ -17,6 +17,7 @@ from flows.arrays import Floats, Ints, Mask
 from flows.fem.bound_jumps import rough_nodes
 from flows.fem.bulk_mesh import BulkMesh
 from flows.fem.bulk_newton import State
+from flows.geometry.boundary import length
 
 # With Bₐ = Σ λᵢλⱼ over the pairs of corners that name it: its place in a cell, edges in Basix's order.
 PLACES = {
@@ -41,8 +42,13 @@ class DualField:
         mesh, box = state.problem.mesh, state.problem.domain.box
         sliding = np.abs(mesh.points[:, :, None] - box) > 1e-9 * np.ptp(box, axis=1)[:, None]
         q = mesh.node_sums(state.z * mesh.volumes[:, None]) / mesh.node_sums(mesh.volumes)[:, None]
-        q *= sliding.all(axis=2)
         rough, least = rough_nodes(state.problem)
+        if mesh.total(rough.sum()):
+            # Across a jump it is the flux ρz that is continuous.
+            rho = np.exp(mesh.cell_means(state.problem.sample.log_rho)) * mesh.volumes
+            flux = (mesh.node_sums(state.z * rho[:, None]) / mesh.node_sums(mesh.volumes)[:, None])[rough]
+            q[rough] = flux / np.maximum(np.maximum(length(flux), least[rough]), 1e-100)[:, None]
+        q *= sliding.all(axis=2)
         first, second = mesh.edges.T
         both = rough[first] & rough[second]
         return DualField(

@@ -25,6 +25,7 @@ class Certificate:
     epsilon: float
     field: DualField
     value: Integral
+    gap_off_contour: float  # in the cells that touch none that the contour cuts
     gaps: Floats  # each cell's part of the gap between that value and the objective of A = {w > 0}
 
     @staticmethod
@@ -55,8 +56,10 @@ class Certificate:
         rho = np.exp(state.problem.sample.log_rho[corners].mean(axis=1))
         flux, _ = field.flux(cut, _on_contour(state.height[corners])[:, None], rho, np.zeros_like(inward))
         areas = mesh.volumes[cut] * np.abs(dot(grad_u[cut], inward)) / 2
+        beside = mesh.cell_maxima(mesh.node_sums(1.0 * grad_u.any(axis=1))) > 0
+        gap_off_contour = mesh.total(gaps[~beside].sum())
         gaps[cut] += epsilon * areas * np.maximum(rho - length(flux), 0)
-        return Certificate(state, epsilon, field, value, gaps)
+        return Certificate(state, epsilon, field, value, gap_off_contour, gaps)
 
     @property
     def gap(self) -> float:

@@ -47,9 +47,12 @@ def certified(state: State, epsilon: float, effort: int, first_delta: float) -> 
             break
         state = replace(state.refined(edges), delta=min(first_delta, DELTA_FACTOR * state.delta)).solved(epsilon)
         certificate = Certificate.of(_steep(state, epsilon, least_delta), epsilon)
-        # Where minimisers tie, the gap is the fault of the contour, and no refinement closes it.
-        gain = certificate.value.estimate - last.value.estimate
-        if certificate.gap > 0.8 * last.gap and gain < GAP[d] / 6 - last.value.allowance / 3:
+        # A gap on the contour whose refinement gained nothing is the fault of the contour, not of the bound.
+        gain = certificate.value.estimate - last.value.estimate + last.value.allowance / 4
+        if gain < -last.value.allowance and certificate.gap > last.gap:
+            certificate = last
+            break
+        if gain < GAP[d] / 3 and certificate.gap_off_contour < GAP[d]:
             break
     if certificate is first:
         return certificate
@@ -106,6 +109,8 @@ def _widest_gaps(certificate: Certificate) -> tuple[Ints, Floats]:
     threshold, wanted = mesh.largest(gaps), REFINED_SHARE * certificate.gap
     while mesh.total(gaps[gaps > threshold].sum()) < wanted:
         threshold /= 1.3
+    # At a jump of ρ the field is held down by all the cells around a node, so they must shrink together.
+    gaps = np.maximum(gaps, mesh.cell_maxima(mesh.node_maxima(gaps) * certificate.field.rough[: len(mesh.points)]))
     cells = np.flatnonzero(gaps > threshold)
     return cells, 2 * gaps[cells] / threshold
 

@@ -15,7 +15,7 @@ from flows.fem.bulk_mesh import BulkMesh
 from flows.geometry.grid import Grid, diameters
 
 # The peak over refinement, the solve and the bounds, by dimension.
-BYTES_PER_CELL = {2: 900, 3: 900}
+BYTES_PER_CELL = {2: 1000, 3: 800}
 # A uniform mesh is made by halving one that has at most this many cells along each side.
 COARSEST = {2: 64, 3: 24}
 # By dimension, a start grid with more cells than this is thinned to what the budget ε can show.
@@ -86,7 +86,8 @@ def _detailed(base: Grid, domain: Domain, grid: Grid, epsilon: float, later: int
     corners = grid.points[cells[spread > 0]]
     sizes = diameters(corners)
     # Where g/ρ has the slope G, a part of width h gains at most h·min(1, Gh) on each unit of area, and costs 2ε.
-    sizes = np.maximum(1.3 * sizes, np.maximum(2 * epsilon, np.sqrt(2 * epsilon * sizes / spread[spread > 0])))
+    # Nodes lie closer together than a cell's diameter by about 1.5.
+    sizes = np.maximum(1.3 * sizes, 1.5 * np.maximum(2 * epsilon, np.sqrt(2 * epsilon * sizes / spread[spread > 0])))
     largest = float(diameters(base.points[base.cells[:1]])[0])
     finest = largest / later
     tree = KDTree(corners[sizes < finest].mean(axis=1), balanced_tree=False, compact_nodes=False)
