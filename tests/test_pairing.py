@@ -130,6 +130,11 @@ def test_an_outlier_blurs_no_other_distance(path):
     assert flows.bound(points, [0, 1, 0, 1, 1], [0, 1 / 6, 1e100]).pairs.tolist() == [0, 1, 2]
 
 
+def test_only_equal_points_are_paired_without_a_budget(path):
+    points = [1e-200, 1e-250, 1 / 3, np.nextafter(1 / 3, 1), 0.0, -0.0]
+    assert flows.bound(points, [0, 1] * 3, 0).pairs == [1]
+
+
 def test_budgets_may_take_several_passes_of_products(monkeypatch):
     points, labels = np.random.default_rng(2).normal(size=(200, 30)), np.arange(200) % 2
     budgets = np.linspace(2, 3.2, 7)

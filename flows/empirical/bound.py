@@ -82,7 +82,7 @@ class SampleBound:
         for label in (0, 1):
             rows = np.flatnonzero(problem.labels == label)
             # Put the rows in an order of their own first, so that the subsamples do not depend on the file's.
-            places = merge_duplicates(problem.points[rows].astype(np.float64) + 0.0, problem.masses[rows])[2]
+            places = merge_duplicates(problem.points, problem.masses, rows)[2]
             shuffled.append(random.permutation(rows[np.lexsort((problem.masses[rows], places))]))
         results = [self]
         for step in range(1, halvings + 1):

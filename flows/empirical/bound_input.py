@@ -78,7 +78,7 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "cmM":
-            return array.astype(np.float32 if array.dtype == np.float32 else np.float64)
+            return array.astype(np.float32 if array.dtype == np.float32 else np.float64, order="C")
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} must be real numbers, with none missing")

@@ -15,6 +15,7 @@ from flows.arrays import Floats, Ints
 from flows.empirical.pairing.lanes import LANE_BITS, LANES
 from flows.empirical.pairing.reach import Reach
 from flows.empirical.pairing.search import (
+    DEEPEST,
     NONE,
     UNREACHED,
     Labels,
@@ -29,10 +30,9 @@ from flows.empirical.pairing.tree import Tree
 
 type Indices = NDArray[np.int32]
 
-# The columns of `Flow.links`. For side 0 (sources) or 1 (sinks), a pair's point is in column `side`, and the next
-# pair of that point in column `NEXT + side`. A sink's pairs are queued in the order of STAMP: the sink's label when
-# the pair was last looked at.
-SOURCE, SINK, NEXT, NEXT_OF_SINK, STAMP = range(5)
+# The columns of `Flow.links`: a pair's two points, and the next pair of each. A sink's pairs are queued in the order
+# of STAMP: the sink's label when the pair was last looked at.
+SOURCE, SINK, NEXT_OF_SOURCE, NEXT_OF_SINK, STAMP = range(5)
 
 
 class Flow(NamedTuple):
@@ -76,7 +76,7 @@ def tidy(flow: Flow) -> None:
                 flow.amounts[twin] += flow.amounts[pair]
                 _release(flow, pair)
             else:
-                links[pair, NEXT], newest[source] = twin, pair
+                links[pair, NEXT_OF_SOURCE], newest[source] = twin, pair
                 _append(flow, sink, pair, NONE)
             pair = following
 
@@ -142,20 +142,19 @@ def push(
 
 
 @numba.njit(cache=True)
-def count_steps(
-    flow: Flow, side: int, own: Tree, other: Tree, reach: Reach, own_steps: Indices, other_steps: Indices
-) -> None:
-    """Breadth-first search from the points of one side that have spare mass: to all within reach, then along pairs.
+def relabel(flow: Flow, trees: tuple[Tree, Tree], reach: Reach, floors: Indices, labels: Indices) -> None:
+    """Make the labels of the sources and the sinks exact, or UNREACHED if no path leads to a sink with room.
 
-    The steps are the pairs passed on the way to each point, or UNREACHED. From the sinks, they are the exact labels.
+    The search is breadth-first from those sinks: to all sources within reach, then along their pairs.
     """
-    leaves = own.capacity >> LANE_BITS
+    sources, sinks = trees
+    leaves = sinks.capacity >> LANE_BITS
     groups, fronts = np.zeros((2, leaves), dtype=np.int64), np.empty((2, leaves), dtype=np.int64)
-    alive, found = np.empty(other.blocks, dtype=np.int64), np.empty(len(other.points), dtype=np.int64)
-    box, pending = np.empty((2, own.points.shape[1])), np.empty(LANES, dtype=np.int64)
-    own_steps[:], other_steps[:] = UNREACHED, UNREACHED
-    fill(other, alive)
-    _count_steps(flow, side, own, other, reach, own_steps, other_steps, groups, fronts, alive, found, box, pending)
+    alive, found = np.empty(sources.blocks, dtype=np.int64), np.empty(len(floors), dtype=np.int64)
+    box, pending = np.empty((2, sinks.points.shape[1])), np.empty(DEEPEST, dtype=np.int64)
+    floors[:], labels[:] = UNREACHED, UNREACHED
+    fill(sources, alive)
+    _spread(flow, trees, reach, floors, labels, groups, fronts, alive, found, box, pending)
 
 
 @inlined
@@ -170,29 +169,28 @@ def _enlist(point: int, groups: Ints, front: Ints, size: int) -> int:
 
 
 @kernel
-def _count_steps(
-    flow: Flow, side: int, own: Tree, other: Tree, reach: Reach, own_steps: Indices, other_steps: Indices,
+def _spread(
+    flow: Flow, trees: tuple[Tree, Tree], reach: Reach, floors: Indices, labels: Indices,
     groups: Ints, fronts: Ints, alive: Ints, found: Ints, box: Floats, pending: Ints,
 ) -> None:  # fmt: skip
-    spare, first = flow.spare[side], flow.first[1 - side]
-    steps = size = 0
-    for point in range(len(spare)):
-        if spare[point]:
-            own_steps[point] = 0
-            size = _enlist(point, groups[0], fronts[0], size)
+    sources, sinks = trees
+    label = size = 0
+    for sink in range(len(labels)):
+        if flow.spare[SINK][sink]:
+            labels[sink] = 0
+            size = _enlist(sink, groups[0], fronts[0], size)
     while size:
-        now, later, previous_size, size = steps & 1, ~steps & 1, size, 0
+        now, later, previous_size, size = label & 1, ~label & 1, size, 0
         for place in range(previous_size):
             block = fronts[now, place]
             group, groups[now, block] = groups[now, block], 0
-            for index in range(
-                take_neighbours(other, alive, own.points, block << LANE_BITS, group, reach, box, pending, found)
-            ):
-                other_steps[found[index]] = steps
-                pair = first[found[index]]
+            count = take_neighbours(sources, alive, sinks.points, block << LANE_BITS, group, reach, box, pending, found)
+            for source in found[:count]:
+                floors[source] = label
+                pair = flow.first[SOURCE][source]
                 while pair != NONE:
-                    partner, pair = flow.links[pair, side], flow.links[pair, NEXT + 1 - side]
-                    if own_steps[partner] == UNREACHED:
-                        own_steps[partner] = steps + 1
-                        size = _enlist(partner, groups[later], fronts[later], size)
-        steps += 1
+                    sink, pair = flow.links[pair, SINK], flow.links[pair, NEXT_OF_SOURCE]
+                    if labels[sink] == UNREACHED:
+                        labels[sink] = label + 1
+                        size = _enlist(sink, groups[later], fronts[later], size)
+        label += 1

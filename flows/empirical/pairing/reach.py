@@ -45,6 +45,8 @@ class Ruler:
     def reach(self, epsilon: float) -> Reach:
         power = 2 if self.norm == 2 else 1
         summation = 2 * (self.dimension + 4) * _ROUNDOFF
+        if self.decimals is None and epsilon == 0:  # the square of a tiny difference is 0 too
+            return Reach(self.norm, -1.0, 0.0, 0.0, self.roundoff, 0)
         if self.decimals is None:
             distance = 2 * epsilon
             slack = min(2 * self.roundoff * self.largest * self.dimension, _MOST_SLACK * distance)
@@ -62,7 +64,7 @@ class Ruler:
 def working_coordinates(points: np.ndarray, norm: float) -> tuple[Floats, Ruler]:
     """The points as the solver compares them, and their ruler. `norm` is 1, 2 or inf."""
     code, d = MAXIMUM_NORM if math.isinf(norm) else int(norm), points.shape[1]
-    values = np.add(points, 0.0, dtype=np.float64, order="C")  # adding 0 turns −0 into 0
+    values = np.ascontiguousarray(points, dtype=np.float64)
     single = points.dtype == np.float32 or _was_single(values)
     decimals = _decimals(values, single)
     if decimals.max() <= _MOST_DECIMALS:
@@ -124,6 +126,8 @@ def is_tie(first: Floats, second: Floats, reach: Reach) -> bool:
         return bool(np.int64(surplus) <= 0)
     gap = 0.0
     for axis in range(len(first)):
+        if reach.limit == 0 and first[axis] != second[axis]:
+            return False
         side = max(abs(first[axis] - second[axis]) - reach.roundoff * (abs(first[axis]) + abs(second[axis])), 0.0)
         gap = max(gap, side) if reach.norm == MAXIMUM_NORM else gap + (side * side if reach.norm == 2 else side)
     return gap <= reach.limit

@@ -7,7 +7,7 @@ from itertools import repeat
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
-from flows.empirical.pairing.flow import SINK, SOURCE, Flow, count_steps, push, tidy
+from flows.empirical.pairing.flow import SINK, SOURCE, Flow, push, relabel, tidy
 from flows.empirical.pairing.lanes import LANES
 from flows.empirical.pairing.reach import Reach, working_coordinates
 from flows.empirical.pairing.search import DEEPEST, NONE, UNREACHED, label_boxes
@@ -30,7 +30,7 @@ class _Class:
 
     @staticmethod
     def gather(points: Floats, masses: Ints, rows: Ints, in_cells: bool) -> "_Class":
-        distinct, totals, places = merge_duplicates(points.take(rows, axis=0), masses[rows])
+        distinct, totals, places = merge_duplicates(points, masses, rows)
         if not in_cells:
             return _Class(distinct, totals, rows, places)
         order = sort_into_cells(distinct)
@@ -66,8 +66,8 @@ class PairingSolver:
             else repeat((build_tree(sources.points), build_tree(sinks.points)))
         )
         self._flow = _empty_flow(sources.masses, sinks.masses)
-        for self._reach, self._trees in zip(reaches, forests, strict=False):
-            self._maximise(self._trees, self._reach)
+        for reach, trees in zip(reaches, forests, strict=False):
+            self._maximise(trees, reach)
             yield int(sinks.masses.sum() - self._flow.spare[SINK].sum())
 
     def _maximise(self, trees: tuple[Tree, Tree], reach: Reach) -> None:
@@ -77,7 +77,7 @@ class PairingSolver:
         queue, pending = np.empty(len(floors), dtype=np.int64), np.empty(DEEPEST, dtype=np.int64)
         while True:
             tidy(self._flow)
-            count_steps(self._flow, SINK, trees[SINK], trees[SOURCE], reach, sink_labels, floors)
+            relabel(self._flow, trees, reach, floors, sink_labels)
             active = np.flatnonzero((floors < UNREACHED) & (self._flow.spare[SOURCE] > 0))
             if len(active) == 0:
                 self._steps = floors, sink_labels
@@ -87,15 +87,11 @@ class PairingSolver:
             label_boxes(trees[SINK], labels)
             push(self._flow, trees, reach, floors, floors + _MOST_RISE, labels, queue, len(active), pending)
 
-    def cover(self, favoured: int = 0) -> Mask:
-        """The rows of a least cover: of all such, the one that spares most rows of the favoured class."""
-        steps = list(self._steps)
-        if favoured == 1:
-            steps = [np.empty_like(own) for own in steps]
-            count_steps(self._flow, SOURCE, *self._trees, self._reach, *steps)
+    def cover(self) -> Mask:
+        """The rows of a least cover: of all such, the one that spares most rows of class 0."""
         covered = np.zeros(len(self._masses), dtype=bool)
-        for label, members in enumerate(self._classes):
-            covered[members.rows] = (steps[label] < UNREACHED)[members.places] == (label == favoured)
+        for members, steps, covers_reached in zip(self._classes, self._steps, (True, False), strict=True):
+            covered[members.rows] = (steps < UNREACHED)[members.places] == covers_reached
         return covered
 
     def unpaired(self) -> Ints:

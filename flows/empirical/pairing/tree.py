@@ -42,37 +42,40 @@ def build_tree(points: Floats) -> Tree:
     return Tree(points, capacity, blocks, _sides(points, capacity, blocks), np.empty((0, 0), dtype=np.uint16))
 
 
-def merge_duplicates(points: Floats, masses: Ints) -> tuple[Floats, Ints, Ints]:
-    """The distinct points, their masses, and each row's place among them. Their order is blind to the rows' order."""
-    keys = _hashes(points.view(np.uint64))
-    return _merge(points, masses, np.argsort(keys))
+def merge_duplicates(points: Floats, masses: Ints, rows: Ints) -> tuple[Floats, Ints, Ints]:
+    """The distinct points of some rows, their masses, and each row's place among them.
+
+    Their order looks random, and does not depend on that of the rows.
+    """
+    return _merge(points, masses, rows, np.argsort(_hashes(points, rows)))
 
 
 @numba.njit(cache=True)
-def _hashes(words: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def _hashes(points: Floats, rows: Ints) -> NDArray[np.uint64]:
     """A collision can only leave equal points unmerged, which changes no value."""
-    keys = np.zeros(len(words), dtype=np.uint64)
-    for row in range(len(words)):
+    keys = np.empty(len(rows), dtype=np.uint64)
+    for index, row in enumerate(rows):
         key = np.uint64(1)
-        for word in words[row]:
+        for axis in range(points.shape[1]):
+            word = np.float64(points[row, axis] + 0.0).view(np.uint64)  # adding 0 turns −0 into 0
             key = (key ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             key ^= key >> np.uint64(29)
-        keys[row] = key
+        keys[index] = key
     return keys
 
 
 @numba.njit(cache=True)
-def _merge(points: Floats, masses: Ints, order: Ints) -> tuple[Floats, Ints, Ints]:
-    distinct, totals, places = np.empty(points.shape), np.zeros_like(masses), np.empty_like(order)
+def _merge(points: Floats, masses: Ints, rows: Ints, order: Ints) -> tuple[Floats, Ints, Ints]:
+    distinct, totals, places = np.empty((len(rows), points.shape[1])), np.zeros_like(rows), np.empty_like(order)
     count = 0
-    for row in order:
-        new = count == 0
+    for index in order:
+        row, new = rows[index], count == 0
         for axis in range(points.shape[1]):
             distinct[count, axis] = points[row, axis]
             new |= distinct[count - 1, axis] != points[row, axis]
         count += new
         totals[count - 1] += masses[row]
-        places[row] = count - 1
+        places[index] = count - 1
     return distinct[:count], totals[:count], places
 
 
