@@ -138,7 +138,7 @@ def test_only_equal_points_are_paired_without_a_budget(path):
 def test_budgets_may_take_several_passes_of_products(monkeypatch):
     points, labels = np.random.default_rng(2).normal(size=(200, 30)), np.arange(200) % 2
     budgets = np.linspace(2, 3.2, 7)
-    monkeypatch.setattr(table, "_BYTES_A_PASS", 3 * table.table_bytes(100, 100))
+    monkeypatch.setattr(table, "MOST_BYTES", 2 * table.table_bytes(100, 100))
     monkeypatch.setattr(table, "_BLOCK", 48)
     expected = [scipy_flow((cdist(points, points) <= 2 * e) & (labels[:, None] < labels), labels, 1) for e in budgets]
     assert flows.bound(points, labels, budgets).pairs.tolist() == expected

@@ -45,7 +45,7 @@ def checked_problem(points: ArrayLike, labels: ArrayLike, norm: float | str, wei
 
 
 def checked_points(points: ArrayLike) -> np.ndarray:
-    """A copy of shape (n, d). Single precision is kept, since it tells how many digits were meant."""
+    """With shape (n, d). Single precision is kept, since it tells how many digits were meant."""
     array = _numbers(points, "the points")
     array = array[:, None] if array.ndim == 1 else array
     if array.ndim != 2 or array.size == 0:
@@ -78,7 +78,7 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "cmM":
-            return array.astype(np.float32 if array.dtype == np.float32 else np.float64, order="C")
+            return array.astype(np.float32 if array.dtype == np.float32 else np.float64, order="C", copy=False)
     except (TypeError, ValueError):
         pass
     raise InputError(f"{name} must be real numbers, with none missing")

@@ -12,9 +12,9 @@ from flows.empirical.pairing.reach import MAXIMUM_NORM, Reach, is_tie
 from flows.empirical.pairing.tree import Tree, tree_size
 
 type Bits = NDArray[np.uint16]
+type Counts = NDArray[np.uint8]
 
-MOST_BYTES = 2**31  # of the tables for one budget
-_BYTES_A_PASS = 2**29  # budgets share one pass of products while their tables fit in this
+MOST_BYTES = 2**31  # of one pair of tables, and of the counts from which they are made
 _BLOCK = 1024
 _SINGLE_ROUNDOFF = 2.0**-24
 
@@ -24,28 +24,38 @@ def table_bytes(sources: int, sinks: int) -> int:
 
 
 def tabulated_trees(sources: Floats, sinks: Floats, reaches: list[Reach]) -> Iterator[tuple[Tree, Tree]]:
-    """The trees of both classes for each of the increasing reaches."""
-    sizes = tree_size(len(sources)), tree_size(len(sinks))
-    together = max(_BYTES_A_PASS // table_bytes(len(sources), len(sinks)), 1)
+    """The trees of both classes for each of the increasing reaches. Each pair of trees replaces the one before."""
     no_sides = np.empty((0, 0, LANES))
+    first, second = (
+        Tree(own, *tree_size(len(own)), no_sides, np.empty((len(other), tree_size(len(own))[1]), dtype=np.uint16))
+        for own, other in ((sources, sinks), (sinks, sources))
+    )
+    # One pass of products counts the reaches that hold each pair, with one table for each binary digit of the count.
+    together = 2 ** min(MOST_BYTES // table_bytes(len(sources), len(sinks)), 8) - 1
     for start in range(0, len(reaches), together):
         batch = reaches[start : start + together]
-        of_sources = np.zeros((len(batch), len(sinks), sizes[0][1]), dtype=np.uint16)
-        of_sinks = np.zeros((len(batch), len(sources), sizes[1][1]), dtype=np.uint16)
-        _mark_pairs(sources, sinks, batch, of_sources, of_sinks)
-        for level in range(len(batch)):
-            for tables, (capacity, _) in zip((of_sources, of_sinks), sizes, strict=True):
-                if level:
-                    tables[level] |= tables[level - 1]
-                _mark_boxes(tables[level], capacity)
-            yield (
-                Tree(sources, *sizes[0], no_sides, of_sources[level]),
-                Tree(sinks, *sizes[1], no_sides, of_sinks[level]),
-            )
+        digits = [np.zeros((len(batch).bit_length(), *tree.table.shape), dtype=np.uint16) for tree in (first, second)]
+        for row, column, counts in _counts(sources, sinks, batch):
+            _store(digits[0], column, row, np.ascontiguousarray(counts.T))
+            _store(digits[1], row, column, counts)
+        for least in range(len(batch), 0, -1):
+            for tree, own in zip((first, second), digits, strict=True):
+                # count ≥ least, digit by digit from the lowest
+                tree.table.fill(2**LANES - 1)
+                for place, digit in enumerate(own):
+                    (np.bitwise_and if least >> place & 1 else np.bitwise_or)(tree.table, digit, out=tree.table)
+                _mark_boxes(tree.table, tree.capacity)
+            yield first, second
 
 
-def _mark_pairs(sources: Floats, sinks: Floats, reaches: list[Reach], of_sources: Bits, of_sinks: Bits) -> None:
-    """Set each pair's bits in the tables of the first reach that holds it."""
+def _store(digits: Bits, row: int, column: int, counts: Counts) -> None:
+    for place, digit in enumerate(digits):
+        packed = np.packbits(counts & (1 << place), axis=1, bitorder="little")
+        digit.view(np.uint8)[row : row + len(packed), column // 8 : column // 8 + packed.shape[1]] = packed
+
+
+def _counts(sources: Floats, sinks: Floats, reaches: list[Reach]) -> Iterator[tuple[int, int, Counts]]:
+    """Block by block: the first source, the first sink, and how many of the reaches hold each pair."""
     d, widest = sources.shape[1], reaches[-1]
     # Single precision, about a centre that outliers do not move. It only sorts out the clear cases.
     centre = np.median(sources[:: 1 + len(sources) // 64], axis=0)
@@ -61,10 +71,12 @@ def _mark_pairs(sources: Floats, sinks: Floats, reaches: list[Reach], of_sources
     for row in range(0, len(sources), _BLOCK):
         for column in range(0, len(sinks), _BLOCK):
             products = rough[0][row : row + _BLOCK] @ rough[1][column : column + _BLOCK].T
-            _mark_block(
+            counts = np.zeros(products.shape, dtype=np.uint8)
+            _count_block(
                 products, row, column, (squares[0], squares[1]), scale**2, beyond,
-                (sources, sinks), widest.norm, limits, residues, of_sources, of_sinks,
+                (sources, sinks), widest.norm, limits, residues, counts,
             )  # fmt: skip
+            yield row, column, counts
 
 
 @numba.njit(cache=True)
@@ -95,10 +107,9 @@ def _gap(first: Floats, second: Floats, norm: int, enough: float) -> float:
 
 
 @numba.njit(cache=True, _nrt=False)
-def _mark_block(
+def _count_block(
     products: NDArray[np.float32], row: int, column: int, squares: tuple[Floats, Floats], unit: float, beyond: float,
-    points: tuple[Floats, Floats], norm: int, limits: Floats, residues: NDArray[np.int64], of_sources: Bits,
-    of_sinks: Bits,
+    points: tuple[Floats, Floats], norm: int, limits: Floats, residues: NDArray[np.int64], counts: Counts,
 ) -> None:  # fmt: skip
     # |error of ‖x‖² + ‖y‖² − 2x·y| ≤ (d + 8) u (‖x‖² + ‖y‖²), and a little more for underflow
     share = np.expm1((points[0].shape[1] + 8) * _SINGLE_ROUNDOFF)
@@ -110,9 +121,9 @@ def _mark_block(
                 continue
             sink = column + offset
             low, high = ((square - error) * unit, (square + error) * unit) if norm == 2 else (0.0, np.inf)
-            level = len(limits)
-            while level and low <= limits[level - 1, 1]:
-                level -= 1
+            level = 0
+            for reach in range(len(limits)):
+                level += low > limits[reach, 1]
             if level < len(limits) and high > limits[level, 0]:
                 first, second = points[0][source], points[1][sink]
                 gap = _gap(first, second, norm, limits[-1, 1])
@@ -128,9 +139,7 @@ def _mark_block(
                     ):
                         break
                     level += 1
-            if level < len(limits):
-                of_sinks[level, source, sink >> LANE_BITS] |= 1 << (sink & (LANES - 1))
-                of_sources[level, sink, source >> LANE_BITS] |= 1 << (source & (LANES - 1))
+            counts[source - row, offset] = len(limits) - level
 
 
 @numba.njit(cache=True)
