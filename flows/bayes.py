@@ -1,20 +1,21 @@
 """The domain of a problem, and a grid on which the Bayes set {g ≥ 0} has its true topology."""
 
+from functools import partial
+
 import numba
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
 from flows.densities.classes import LOG_ZERO, Classes
+from flows.densities.landmarks import Landmarks
 from flows.domain import SIGNIFICANT_SHARE, Domain, log_floor_for
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import CLEARANCE, crossed_edges
-from flows.geometry.grid import Grid, diameters
+from flows.geometry.grid import Grid, diameters, regions
 from flows.geometry.roots import Level, crossings
 
-MOST_CELLS = 1_500_000
+MOST_CELLS = 3_000_000
 # Ties belong to the Bayes set; this much of log(f₁/f₀) is rounding.
 TIE = 1e-12
 
@@ -29,7 +30,7 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
     log_wall = min(log_negligible, log_floor_for(-7, tolerance))
     while True:
         box = classes.extent(log_wall)
-        grid = Grid.coarse(box, 8).refined(lambda g, cells: classes.landmarks.coarseness(g.points[cells]) > 2, MOST_CELLS)
+        grid = Grid.coarse(box, 8).refined(partial(_hides_landmark, classes.landmarks), MOST_CELLS // 2)
         log_peak = _log_peak(classes, grid, log_negligible)
         grid = _resolved(classes, grid, log_negligible if log_peak is None else log_peak, tolerance)
         log_peak = _log_peak(classes, grid, log_negligible)
@@ -44,6 +45,14 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
 def bayes_contour(domain: Domain, grid: Grid, tolerance: float) -> Boundary:
     """The Bayes boundary with linear cells, less the parts that bound no mass."""
     return _contour(domain.classes, grid, max(domain.log_significant - 3, _log_negligible(tolerance)))
+
+
+def _hides_landmark(landmarks: Landmarks, grid: Grid, cells: Ints) -> Mask:
+    """In 3D, where cells are dear, the flanks of a peak may be coarser: there its gradient gives it away."""
+    corners = grid.points[cells]
+    if corners.shape[2] == 2:
+        return landmarks.coarseness(corners) > 2
+    return (landmarks.coarseness(corners, slack=4) > 2.5) | (landmarks.coarseness(corners, slack=2) > 5)
 
 
 def _log_negligible(tolerance: float) -> float:
@@ -74,11 +83,8 @@ def _contour(classes: Classes, grid: Grid, log_negligible: float) -> Boundary:
 
 def _without_specks(grid: Grid, inside: Mask, massive: Mask) -> Mask:
     """Give each connected region that has no massive node the label of its surroundings."""
-    first, second = (grid.cells[:, corners].ravel() for corners in np.triu_indices(grid.cells.shape[1], 1))
     for label in (True, False):
-        joined = inside[first] == inside[second]
-        graph = coo_array((np.ones(joined.sum(), dtype=bool), (first[joined], second[joined])), shape=(len(inside),) * 2)
-        region = connected_components(graph, directed=False)[1]
+        region = regions(grid.cells, inside)
         inside = inside ^ ((inside == label) & (np.bincount(region, massive)[region] == 0))
     return inside
 
@@ -87,18 +93,18 @@ def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -
     """Refine where log(f₁/f₀) may vanish and is far from linear."""
     d = classes.dimension
     finest = classes.landmarks.finest
-    smallest = min(tolerance / 2, finest / 30) if d == 2 else finest / 12
+    smallest = min(tolerance / 2, finest / 30) if d == 2 else min(max(finest / 12, 5 * tolerance), finest / 2)
     nodal = np.empty((0, d + 2))  # log ρ, then log(f₁/f₀) and its gradient
 
     def too_coarse(grid: Grid, cells: Ints) -> Mask:
         nonlocal nodal
         nodal = np.concatenate([nodal, _nodal_values(classes, grid.points[len(nodal) :])])
         bending = _bending(grid.points, cells, nodal[:, 1:])
-        near = np.flatnonzero(bending > 0.05)
+        near = np.flatnonzero(bending > (0.05 if d == 2 else 0.1))
         depth = min(log_peak, 0) + np.log(SIGNIFICANT_SHARE) - nodal[cells[near], 0].max(axis=1)
         size = diameters(grid.points[cells[near]])
         marked = np.zeros(len(cells), dtype=bool)
-        marked[near] = (depth < 1) & (size > smallest) | (depth < 7) & (bending[near] > 0.12) & (size > finest / 2)
+        marked[near] = (depth < 1) & (size > smallest) | (depth < 7) & (bending[near] > 0.16) & (size > finest / 2)
         return marked
 
     return grid.refined(too_coarse, MOST_CELLS)

@@ -6,7 +6,7 @@ from flows.arrays import Floats
 from flows.fem.laws import Law
 from flows.fem.motion import Motion, fixed_point
 from flows.geometry.boundary import Boundary, length
-from flows.geometry.roughness import turning
+from flows.geometry.roughness import qualities, turning
 
 
 def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, most_cells: float) -> tuple[Boundary, bool]:
@@ -39,4 +39,11 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
         factor = np.maximum(1.5 * np.minimum(excess[base.cells].max(axis=1), 10) - 1, 0)
         reaction += np.repeat(factor, per_cell) * (reaction + np.repeat(limit[base.cells].min(axis=1), per_cell) ** -2 / 4)
     displacement, converged = fixed_point(correction, np.clip(step, -limit, limit), precision, limit, 20)
-    return motion.boundary(displacement), converged
+    for _ in range(5):
+        moved = motion.boundary(displacement)
+        folded = qualities(moved) < np.minimum(0.1, qualities(base) / 2)
+        if not folded.any():
+            break
+        near = base.node_means(folded.astype(float)) > 0
+        displacement, converged = displacement * (1 - base.node_means(near[base.cells].any(axis=1) * 0.6)), False
+    return moved, converged

@@ -70,6 +70,24 @@ def diameters(corners: Floats) -> Floats:
 
 
 @numba.njit(cache=True)
+def regions(cells: Ints, labels: Mask) -> Ints:
+    """For each point, the first point that edges between equal labels join it to."""
+    parents = np.arange(len(labels))
+    for cell in cells:
+        for i in range(len(cell)):
+            for j in range(i):
+                first, second = cell[i], cell[j]
+                while labels[first] == labels[second] and parents[first] != parents[second]:
+                    # Rem's union: climb from the higher parent, and hang it under the lower one.
+                    if parents[first] < parents[second]:
+                        first, second = second, first
+                    parents[first], first = parents[second], parents[first]
+    for point in range(len(labels)):
+        parents[point] = parents[parents[point]]
+    return parents
+
+
+@numba.njit(cache=True)
 def _edge_key(first: int, second: int) -> int:
     return (min(first, second) << 32) + max(first, second)
 

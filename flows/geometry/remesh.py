@@ -1,4 +1,4 @@
-"""A new, well-shaped quadratic mesh of the same boundary, with given edge lengths."""
+"""A new, well-shaped mesh of the same boundary, with given edge lengths."""
 
 from dataclasses import replace
 
@@ -8,9 +8,8 @@ from scipy.sparse.csgraph import dijkstra
 
 from flows.arrays import Floats, Ints
 from flows.errors import SolverError
-from flows.geometry.boundary import Boundary, dot, length, unique_edges, unit
+from flows.geometry.boundary import Boundary, length, unique_edges
 from flows.geometry.element import EDGES
-from flows.geometry.locator import nearest
 
 # Edge lengths grow by at most this much per unit of distance.
 GRADING = 0.35
@@ -21,49 +20,16 @@ class RemeshError(SolverError):
 
 
 def remeshed(boundary: Boundary, sizes: Floats, keep_creases: bool = False) -> Boundary:
-    """Remesh a quadratic boundary with the edge lengths `sizes`, given at its nodes. New nodes lie on the old shape."""
-    if boundary.is_empty:
-        return boundary
+    """A linear mesh of a non-empty boundary, with the edge lengths `sizes`, which are given at its nodes."""
     sizes = np.minimum(sizes, component_diameters(boundary)[boundary.node_components] / 4)
     if boundary.dimension == 2:
         mesh = _resampled_curves(boundary.linear(), graded(boundary, sizes))
     else:
         mesh = _remeshed_surface(boundary, sizes, keep_creases)
-    return projected(mesh, boundary)
-
-
-def projected(mesh: Boundary, shape: Boundary) -> Boundary:
-    """A linear mesh made quadratic, with its nodes moved onto `shape` where that is within reach."""
-    nodes, axis, side = _walls_of_rim(mesh.quadratic())
-
-    def settle(mesh: Boundary, start: int) -> Boundary:
-        points = mesh.points.copy()
-        reach = mesh.node_means(mesh.cell_sizes)[start:] / 2
-        feet = nearest(shape, points[start:], mesh.normals[start:], reach)
-        # A foot that is not straight below the node is on the edge of a hole in the shape.
-        below = np.abs(dot(points[start:] - feet.points, feet.normals)) >= 0.7 * feet.distances
-        points[start:] = np.where(below[:, None], feet.points, points[start:])
-        exists = nodes < len(points)
-        points[nodes[exists], axis[exists]] = mesh.box[axis[exists], side[exists]]
-        return mesh.moved(np.clip(points, *mesh.box.T))
-
-    # Corners first, so that mid-side nodes stay central.
-    return settle(settle(mesh, 0).quadratic(), len(mesh.points))
-
-
-def centred(boundary: Boundary) -> Boundary:
-    """Slide mid-side nodes along the boundary to the middle of their edges; off it, they cost an order of accuracy."""
-    d = boundary.dimension
-    middles = boundary.cells[:, d:].ravel()
-    first, second = boundary.points[boundary.cells[:, EDGES[d - 1]].reshape(-1, 2).T]
-    chord, centre, offset = unit(second - first), (first + second) / 2, boundary.points[middles] - (first + second) / 2
-    offset -= dot(offset, chord)[:, None] * chord
-    if d == 3:
-        sideways = unit(np.cross(chord, boundary.normals[middles])) * ~boundary.on_walls[middles].any(axis=(1, 2))[:, None]
-        offset -= dot(offset, sideways)[:, None] * sideways
-    points = boundary.points.copy()
-    points[middles] = centre + offset
-    return boundary.moved(points)
+    nodes, axis, side = _walls_of_rim(mesh)
+    points = np.clip(mesh.points, *mesh.box.T)
+    points[nodes, axis] = mesh.box[axis, side]
+    return mesh.moved(points)
 
 
 def component_diameters(boundary: Boundary) -> Floats:

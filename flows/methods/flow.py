@@ -9,7 +9,7 @@ from flows.domain import LOG_DECLINE
 from flows.errors import SolverError
 from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
-from flows.geometry.remesh import centred
+from flows.geometry.curving import centred
 from flows.methods.answer import Answer
 from flows.methods.gauge import Gauge
 from flows.methods.separation import distances_to

@@ -20,10 +20,11 @@ class Gauge:
     domain: Domain
     accuracy: float  # the error aimed at
     zoom: float = 1.0  # scales the limits on size that hold whatever the accuracy
+    least_size: float = 0.0  # a crease that is rounded more finely than this stays unresolved
 
     def finer(self, gain: float) -> "Gauge":
         """For an error that is `gain` times smaller; it is of third order in the size."""
-        return replace(self, accuracy=self.accuracy / gain, zoom=self.zoom / gain ** (1 / 3))
+        return replace(self, accuracy=self.accuracy / gain, zoom=self.zoom / gain ** (1 / 3), least_size=self.least_size / gain)
 
     def importance(self, points: Floats) -> Floats:
         """The weight of an error: 1 where the tolerance applies, and falling faster than ρ beyond."""
@@ -44,10 +45,10 @@ class Gauge:
         precise = np.minimum(np.cbrt(60 * allowed / (curvature_slope(boundary) + 1e-9)), (60 * allowed / curvature**3) ** 0.25)
         return self._limited(boundary, boundary.normals, curvature, importance, precise)
 
-    def first_sizes(self, contour: Boundary, importance: Floats) -> Floats:
+    def first_sizes(self, contour: Boundary, importance: Floats, passes: int = 2) -> Floats:
         """Edge lengths for a rough contour, whose own curvature is mostly noise."""
-        normals = smoothed_normals(contour, 2)
-        curvature = turning(contour, 2)
+        normals = smoothed_normals(contour, passes)
+        curvature = turning(contour, passes)
         return self._limited(contour, normals, curvature, importance, (40 * self.accuracy / importance / curvature**3) ** 0.25)
 
     def _limited(self, boundary: Boundary, normals: Floats, curvature: Floats, importance: Floats, sizes: Floats) -> Floats:
@@ -61,4 +62,4 @@ class Gauge:
         landmark = 1 / (boundary.node_means(coarseness / boundary.cell_sizes) + 1e-9)
         widest = np.ptp(boundary.box, axis=1).max() / 10
         sizes = np.minimum.reduce([sizes, turn / curvature, 4 * turn / slope, 3 * turn * landmark, zoom * widest])
-        return graded(boundary, np.maximum(sizes, turn * self.thinnest(importance)))
+        return graded(boundary, np.maximum(sizes, np.maximum(turn * self.thinnest(importance), self.least_size)))

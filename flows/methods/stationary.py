@@ -12,7 +12,8 @@ from flows.fem.motion import Motion
 from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, unit
 from flows.geometry.locator import self_intersections
-from flows.geometry.remesh import centred, graded
+from flows.geometry.curving import centred
+from flows.geometry.remesh import graded
 from flows.geometry.roots import snapped
 from flows.geometry.roughness import smoothed_normals
 from flows.methods.answer import Answer
@@ -44,9 +45,12 @@ class Equation(ABC):
     def keep_up(self, boundary: Boundary, gauge: Gauge, smooth: bool) -> Boundary:
         """The boundary itself if its mesh will do; otherwise a better one."""
 
+    def gauge(self, accuracy: float) -> Gauge:
+        return Gauge(self.domain, accuracy)
+
     def shape_from(self, start: Boundary) -> Answer:
         """The solution near a rough contour or a quadratic boundary, on a coarse mesh and with no error estimate."""
-        gauge = Gauge(self.domain, max(1.5 * self.tolerance, FIRST_ACCURACY[start.dimension]))
+        gauge = self.gauge(max(1.5 * self.tolerance, FIRST_ACCURACY[start.dimension]))
         try:
             boundary, at_rest = self._settled(start if start.is_quadratic else from_contour(start, gauge), gauge)
         except TooFineError as limit:
@@ -56,7 +60,7 @@ class Equation(ABC):
     def refined(self, coarse: Boundary) -> Answer:
         """Refine a boundary at rest until the estimate meets the tolerance."""
         tolerance, best = self.tolerance, Answer(coarse, "tolerance not met: the error has no estimate")
-        gauge = Gauge(self.domain, 1.5 * tolerance)
+        gauge = self.gauge(1.5 * tolerance)
         try:
             if gauge.accuracy < FIRST_ACCURACY[coarse.dimension] / 2:
                 coarse = self._settled(self.keep_up(coarse, gauge, True), gauge)[0]
@@ -72,7 +76,7 @@ class Equation(ABC):
                 gauge = gauge.finer(1.3)
                 shrink = np.clip(np.cbrt(0.3 * tolerance / (errors + 1e-300)), 0.3, 1.3)
                 sizes = np.minimum(2 * fine.node_means(fine.cell_sizes) * shrink, gauge.sizes(fine, gauge.importance(fine.points)))
-                coarse = self._settled(resized(fine, graded(fine, sizes)), gauge, patience=1)[0]
+                coarse = self._settled(resized(fine, graded(fine, np.maximum(sizes, gauge.least_size))), gauge, patience=1)[0]
         except TooFineError as limit:
             return Answer(best.boundary, f"tolerance not met: {limit}", best.error)
         return best
@@ -110,9 +114,13 @@ class BayesEquation(Equation):
 
     most_rounds = 4
 
+    def gauge(self, accuracy: float) -> Gauge:
+        # Where two components of a mixture meet, the Bayes boundary has creases far sharper than the tolerance.
+        return Gauge(self.domain, accuracy, least_size=5 * accuracy)
+
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         directions = unit(np.where(boundary.on_walls.any(axis=2), 0, boundary.normals))
-        reach = boundary.node_means(boundary.cell_sizes) / 3
+        reach = boundary.node_means(boundary.cell_sizes) / 2
         moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach)
         return moved, float((doubt * gauge.importance(moved.points)).max())
 

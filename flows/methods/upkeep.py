@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats, Ints, Mask
 from flows.errors import SolverError
 from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.curving import faired, projected
 from flows.geometry.locator import nearest, self_intersections
-from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, projected, remeshed
+from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, remeshed
 from flows.geometry.roughness import qualities, turning
 from flows.geometry.surgery import recontoured, without_components
 from flows.methods.gauge import Gauge
@@ -45,15 +46,16 @@ def is_sound(boundary: Boundary) -> bool:
 
 def resized(boundary: Boundary, sizes: Floats) -> Boundary:
     check_size(cells_needed(boundary, sizes), boundary.dimension)
-    return remeshed(boundary, sizes)
+    return projected(remeshed(boundary, sizes), boundary)
 
 
 def from_contour(contour: Boundary, gauge: Gauge) -> Boundary:
     """A well-shaped quadratic mesh of a rough linear one."""
     if contour.is_empty:
         return Boundary.empty(contour.box, contour.corner_inside)
-    contour = contour.quadratic()
-    return resized(contour, gauge.first_sizes(contour, gauge.importance(contour.points)))
+    sizes = gauge.first_sizes(contour, gauge.importance(contour.points), passes=5)
+    check_size(cells_needed(contour, sizes), contour.dimension)
+    return faired(remeshed(contour, sizes))
 
 
 def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Boundary:
@@ -96,6 +98,8 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
             return well_meshed(boundary, gauge, smooth), changes
         except RemeshError:
             trouble = boundary.cells[np.argmin(qualities(boundary))]
+    # Cells that have run into each other hide any finer detail.
+    thinnest[trouble] = np.maximum(thinnest[trouble], boundary.node_means(boundary.cell_sizes)[trouble] / 2)
     rough = recontoured(boundary, gauge.first_sizes(boundary, importance), thinnest, trouble)
     rebuilt = from_contour(_without_vanished(rough, gauge)[0], gauge)
     if not rebuilt.is_empty:
@@ -133,12 +137,12 @@ def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
 
 def _restored(rebuilt: Boundary, old: Boundary, trouble: Ints, thinnest: Floats) -> Boundary:
     """Away from the trouble, move a contoured mesh back onto the old, precise shape."""
-    near = KDTree(old.points[trouble]).query(old.points)[0] < 7 * thinnest
+    away, source = KDTree(old.points[trouble]).query(old.points)
+    near = away < 7 * thinnest[trouble][source]
     intact = old.restricted(~near[old.cells].any(axis=1))
     if intact.is_empty:
         return rebuilt
-    corners = replace(rebuilt, cells=rebuilt.corners).restricted(np.ones(len(rebuilt.cells), dtype=bool))
-    return projected(corners, intact)
+    return projected(rebuilt, intact)
 
 
 def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
