@@ -62,17 +62,32 @@ def first_mesh(
         return distributed(grid if keep else _detailed(Grid.coarse(grid.box, 8), domain, grid, epsilon, 1), comm), []
     count, levels = halvings(d, resolution)
     start = _detailed(Grid.uniform(grid.box, np.full(d, count)), domain, grid, epsilon, 2**levels)
-    return distributed(start, comm), [np.ptp(grid.box, axis=1) / (count << level) for level in range(1, levels + 1)]
+    spacings = [np.ptp(grid.box, axis=1) / (count << level) for level in range(1, levels + 1)]
+    return distributed(start, comm, levels), spacings
 
 
-def distributed(grid: Grid, comm: MPI.Intracomm) -> BulkMesh:
-    """Collective. Share out a grid that every rank holds."""
+def distributed(grid: Grid, comm: MPI.Intracomm, levels: int = 0) -> BulkMesh:
+    """Collective. Share out a grid that every rank holds, so that it is balanced after `levels` uniform halvings."""
     d = len(grid.box)
     element = basix.ufl.element("Lagrange", {2: "triangle", 3: "tetrahedron"}[d], 1, shape=(d,))
-    cells, points = (np.array_split(array, comm.size)[comm.rank] for array in (grid.cells, grid.points))
-    # ParMETIS can hang on a mesh with few cells.
-    scotch = dolfinx.mesh.create_cell_partitioner(dolfinx.graph.partitioner_scotch(), dolfinx.mesh.GhostMode.none, 2)
-    return BulkMesh(dolfinx.mesh.create_mesh(comm, cells, ufl.Mesh(element), points, scotch if comm.size > 1 else None))
+    cells, loads = grid.cells, 2.0 ** np.maximum(d * levels - grid.depths, 0)
+    # Cut across the longest side again and again, and keep the part of this rank's group.
+    first, count = 0, comm.size
+    while count > 1 and len(cells):
+        centres, lower = grid.points[cells].mean(axis=1), count // 2
+        order = np.argsort(centres[:, np.ptp(centres, axis=0).argmax()], kind="stable")
+        cut = np.searchsorted(np.cumsum(loads[order]), loads.sum() * lower / count, side="right")
+        if comm.rank < first + lower:
+            kept, count = order[:cut], lower
+        else:
+            kept, first, count = order[cut:], first + lower, count - lower
+        cells, loads = cells[kept], loads[kept]
+
+    def stay(*_: object) -> object:
+        return dolfinx.graph.adjacencylist(np.full((len(cells), 1), comm.rank, dtype=np.int32))._cpp_object
+
+    points = np.array_split(grid.points, comm.size)[comm.rank]
+    return BulkMesh(dolfinx.mesh.create_mesh(comm, cells, ufl.Mesh(element), points, stay if comm.size > 1 else None))
 
 
 def _detailed(base: Grid, domain: Domain, grid: Grid, epsilon: float, later: int) -> Grid:
