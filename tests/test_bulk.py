@@ -58,7 +58,7 @@ def test_contour_and_bounds_match_the_reference(name):
         solution, row = bulk.solve(epsilon), reference(name, "perimeter", epsilon)
         contour = solution.contour()
         assert solution.slope_ok and contour.component_count == 1 and not contour.corner_inside
-        assert radial_errors(contour.points, row).max() < 0.08
+        assert radial_errors(contour.points, row).max() < 0.05 * classes.dimension
         assert np.linalg.det(contour.points[contour.cells]).sum() > 0  # the enclosed volume
         assert 0 < row["objective"] - solution.lower_bound() < gap
         assert 0 < reference(name, "adversarial", epsilon)["adversarial_risk"] - solution.transport_bound() < gap

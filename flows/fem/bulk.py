@@ -28,9 +28,9 @@ class BulkSolution:
 
     @staticmethod
     def of(certificate: Certificate) -> "BulkSolution":
-        return BulkSolution(
-            certificate, certificate.state.level == 0 and slope_holds(certificate.state), certificate.gap
-        )
+        """Collective."""
+        state = certificate.state
+        return BulkSolution(certificate, state.level == 0 and slope_holds(state), certificate.gap)
 
     @property
     def epsilon(self) -> float:

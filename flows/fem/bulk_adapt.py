@@ -10,7 +10,7 @@ from flows.fem.bulk_newton import State
 from flows.geometry.boundary import dot, length, unit
 
 # By dimension, what a cell on the contour may span: the angle between normals, and the change of log ρ.
-TURNING = {2: 0.2, 3: 0.5}
+TURNING = {2: 0.2, 3: 0.35}
 LOG_CHANGE = {2: 1.0, 3: 2.5}
 # Refinement for the contour stops when less than this share of its cells is too coarse, and none by much.
 STRAGGLERS = 0.05
