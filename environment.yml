@@ -20,7 +20,10 @@ dependencies:
   # Files and pictures
   - pandas=3.0.6
   - openpyxl=3.1.5
-  - pyarrow-core=25.0.0
+  - pyarrow=25.0.0
+  - charset-normalizer=3.5.2
+  - h5py=3.16.0
+  - sqlite=3.53.4  # left free, the solver takes a build that overwrites the library Python needs
   - meshio=5.3.5
   - pyvista=0.49.0
   - matplotlib-base=3.11.2

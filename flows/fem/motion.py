@@ -10,7 +10,7 @@ from flows.domain import Domain
 from flows.fem.laws import Contact
 from flows.fem.surface import SurfaceSystem, quadrature_points
 from flows.geometry.boundary import Boundary, dot, unit
-from flows.geometry.element import shape_values
+from flows.geometry.element import EDGES, shape_values
 
 type Equation = Callable[[Contact, Floats], Floats]
 """G from the points of contact and their normal displacement from a reference."""
@@ -20,13 +20,13 @@ class Motion:
     """A boundary whose node i sits at its base point + uᵢDᵢ."""
 
     def __init__(
-        self, domain: Domain, base: Boundary, normals: Floats, held: Mask | None = None, like: "Motion | None" = None
+        self, domain: Domain, base: Boundary, held: Mask | None = None, like: "Motion | None" = None
     ) -> None:
-        """`normals` give the directions. `held` nodes stay. The assembly of `like` is reused if the cells are the same."""
+        """`held` nodes stay. The assembly of `like` is reused if the cells are the same."""
         self.domain, self.base = domain, base
         self.system: SurfaceSystem = like.system if like and like.system.cells is base.cells else SurfaceSystem(base)
         self.local = quadrature_points(base.dimension)
-        self.directions, self.pinned = directions_on_walls(domain, base, normals)
+        self.directions, self.pinned = _directions(domain, base)
         if held is not None:
             self.pinned |= held
         self.system.aim(self.directions)
@@ -85,8 +85,12 @@ class Motion:
         return self._inverse(self.system.residual(boundary.points, tension, force))
 
 
-def directions_on_walls(domain: Domain, boundary: Boundary, normals: Floats) -> tuple[Floats, Mask]:
-    """Directions that keep a rim on its wall, and the rim nodes that are pinned because no mass is there."""
+def _directions(domain: Domain, boundary: Boundary) -> tuple[Floats, Mask]:
+    """Normals, turned to keep a rim on its wall; and the rim nodes that are pinned because no mass is there."""
+    normals = boundary.normals.copy()
+    # Mid-side nodes follow their corners, and so stay central.
+    ends = normals[boundary.cells[:, EDGES[boundary.dimension - 1]]]
+    normals[boundary.cells[:, boundary.dimension :]] = unit(ends[:, :, 0] + ends[:, :, 1])
     on_wall = boundary.on_walls.any(axis=2)
     pinned = on_wall.any(axis=1)
     pinned[pinned] = domain.classes.log_rho(boundary.points[pinned]) < domain.log_floor + 1

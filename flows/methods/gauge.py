@@ -35,7 +35,7 @@ class Gauge:
         """The radius below which a neck is cut and a component has vanished."""
         finest = self.domain.classes.landmarks.finest
         core = min(0.1 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
-        return np.minimum(core / importance ** (2 / 3), max(finest / 6, 0.03))
+        return np.minimum(core / importance ** (2 / 3), max(finest / 3, 0.05))
 
     def sizes(self, boundary: Boundary, importance: Floats) -> Floats:
         """Edge lengths at the nodes of a smooth boundary."""

@@ -16,7 +16,7 @@ from flows.results import OK, Solution
 # By dimension: how far above its lower bound a certified minimiser's value may be, …
 LARGEST_GAP = {2: 1e-3, 3: 5e-3}
 # … and the points of the first lattice.
-LATTICE_POINTS = {2: 30_000, 3: 150_000}
+LATTICE_POINTS = {2: 100_000, 3: 300_000}
 # Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
 DOUBTFUL_LEVEL = 0.03
 
@@ -82,7 +82,7 @@ def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
         return bound
     from flows.empirical.lattice import pair_on_lattice
 
-    lattice = pair_on_lattice(domain, search.epsilon, LATTICE_POINTS[domain.dimension] * 4**proposal.effort)
+    lattice = pair_on_lattice(domain, search.epsilon, LATTICE_POINTS[domain.dimension] * 3**proposal.effort)
     if lattice is not None:
         bound = max(bound, lattice.lower_bound)
         search.try_start(lattice.boundary)

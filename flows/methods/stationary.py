@@ -15,15 +15,15 @@ from flows.geometry.locator import self_intersections
 from flows.geometry.curving import centred
 from flows.geometry.remesh import graded
 from flows.geometry.roots import snapped
-from flows.geometry.roughness import smoothed_normals
 from flows.methods.answer import Answer
 from flows.methods.gauge import Gauge
-from flows.methods.upkeep import TooFineError, check_size, from_contour, mended, resized, well_meshed
+from flows.methods.upkeep import TooFineError, check_size, from_contour, is_sound, mended, resized
 from flows.results import OK
 
 # Halving the cells divides the error by 8 in the limit; the estimate counts on 4.
 SAFE_GAIN = 4
 MOST_REFINEMENTS = 6
+MOST_ROUNDS = 40
 # The accuracy at which a boundary's shape is first found, by dimension.
 FIRST_ACCURACY = {2: 1e-4, 3: 2e-3}
 AT_REST = "tolerance not met: not refined"
@@ -32,18 +32,12 @@ AT_REST = "tolerance not met: not refined"
 class Equation(ABC):
     """An equation for a boundary at rest."""
 
-    most_rounds: int
-
     def __init__(self, domain: Domain, tolerance: float) -> None:
         self.domain, self.tolerance = domain, tolerance
 
     @abstractmethod
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         """Move the nodes towards the solution; also returns the weighted distance that may remain (inf if unknown)."""
-
-    @abstractmethod
-    def keep_up(self, boundary: Boundary, gauge: Gauge, smooth: bool) -> Boundary:
-        """The boundary itself if its mesh will do; otherwise a better one."""
 
     def gauge(self, accuracy: float) -> Gauge:
         return Gauge(self.domain, accuracy)
@@ -63,7 +57,7 @@ class Equation(ABC):
         gauge = self.gauge(1.5 * tolerance)
         try:
             if gauge.accuracy < FIRST_ACCURACY[coarse.dimension] / 2:
-                coarse = self._settled(self.keep_up(coarse, gauge, True), gauge)[0]
+                coarse = self._settled(mended(coarse, gauge)[0], gauge)[0]
             for _ in range(MOST_REFINEMENTS):
                 if coarse.is_empty:
                     return Answer(coarse, OK, 0.0)
@@ -94,7 +88,7 @@ class Equation(ABC):
 
     def _settled(self, boundary: Boundary, gauge: Gauge, patience: int = 2) -> tuple[Boundary, bool]:
         """Settle and remesh in turn, until the boundary rests on a mesh that suits it, or has rested `patience` times."""
-        for round_ in range(self.most_rounds):
+        for round_ in range(MOST_ROUNDS):
             if boundary.is_empty:
                 return boundary, True
             moved, doubt = self.settle(centred(boundary), gauge)
@@ -103,7 +97,7 @@ class Equation(ABC):
             patience -= at_rest
             if at_rest and patience <= 0 and is_sound(moved):
                 return moved, True
-            boundary = self.keep_up(moved, gauge, at_rest)
+            boundary = mended(moved, gauge, at_rest)[0]
             if at_rest and boundary is moved:
                 return moved, True
         return boundary, False
@@ -112,20 +106,17 @@ class Equation(ABC):
 class BayesEquation(Equation):
     """g = 0."""
 
-    most_rounds = 4
-
     def gauge(self, accuracy: float) -> Gauge:
         # Where two components of a mixture meet, the Bayes boundary has creases far sharper than the tolerance.
         return Gauge(self.domain, accuracy, least_size=5 * accuracy)
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         directions = unit(np.where(boundary.on_walls.any(axis=2), 0, boundary.normals))
-        reach = boundary.node_means(boundary.cell_sizes) / 2
+        # In the tails the mesh is too coarse for creases and thin sheets, and must not be drawn into them.
+        importance = gauge.importance(boundary.points)
+        reach = boundary.node_means(boundary.cell_sizes) * np.clip(np.cbrt(importance / (50 * gauge.accuracy)), 0.06, 1) / 2
         moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach)
-        return moved, float((doubt * gauge.importance(moved.points)).max())
-
-    def keep_up(self, boundary: Boundary, gauge: Gauge, smooth: bool) -> Boundary:
-        return well_meshed(boundary, gauge)
+        return moved, float((doubt * importance).max())
 
     def solved(self, contour: Boundary) -> Answer:
         shape = self.shape_from(contour)
@@ -135,22 +126,16 @@ class BayesEquation(Equation):
 class CurvatureEquation(Equation):
     """H + ∇log ρ·n = G."""
 
-    most_rounds = 40
-
     def __init__(self, domain: Domain, tolerance: float, law: Law, uses_curvature: bool) -> None:
         super().__init__(domain, tolerance)
         self._law, self._uses_curvature = law, uses_curvature
         self._motion: Motion | None = None
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
-        self._motion = Motion(self.domain, boundary, smoothed_normals(boundary, 1), like=self._motion)
+        self._motion = Motion(self.domain, boundary, like=self._motion)
         aim = gauge.accuracy / 50
         precision = aim / gauge.importance(boundary.points)
         moved, converged = relaxed(self._motion, self._law, self._uses_curvature, precision, 3 / gauge.zoom)
         return moved, aim if converged else np.inf
-
-    def keep_up(self, boundary: Boundary, gauge: Gauge, smooth: bool) -> Boundary:
-        return mended(boundary, gauge, smooth)[0]
-from flows.methods.upkeep import is_sound
 import os
 DEBUG = os.environ.get("DEBUG")

@@ -12,7 +12,7 @@ from flows.fem.motion import Motion
 from flows.fem.stepping import Step, take_step
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
-from flows.geometry.roughness import smoothed_normals, turning
+from flows.geometry.roughness import turning
 from flows.methods.gauge import Gauge
 from flows.methods.upkeep import TooFineError, mended
 from flows.results import Event
@@ -70,7 +70,7 @@ class Trajectory:
 
     def _step(self, end: float) -> None:
         base, gauge = self.boundary, self.gauge
-        self.motion = Motion(gauge.domain, base, smoothed_normals(base, 1), self.stopped(base), like=self.motion)
+        self.motion = Motion(gauge.domain, base, self.stopped(base), like=self.motion)
         importance = gauge.importance(base.points)
         limit = np.minimum(0.4 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
         allowed = np.minimum(gauge.accuracy / importance, limit / 4)

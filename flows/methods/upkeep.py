@@ -92,7 +92,7 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
         return boundary, changes
     importance = gauge.importance(boundary.points)
     thinnest = gauge.thinnest(importance)
-    trouble, kind = _trouble(boundary, thinnest)
+    trouble, kind = _trouble(boundary, thinnest * (gauge.least_size == 0))
     if not len(trouble):
         try:
             return well_meshed(boundary, gauge, smooth), changes
