@@ -30,7 +30,7 @@ def checked_array(values: ArrayLike, name: str, shape: tuple[int, ...] | None = 
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers") from error
+        raise InputError(f"{name} must be numbers, in rows of equal length") from error
     if shape is not None and array.shape != shape:
         raise InputError(f"{name} must have the shape {shape}, not {array.shape}")
     if not np.isfinite(array).all():

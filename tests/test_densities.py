@@ -126,7 +126,7 @@ def test_few_landmarks_cover_a_kde():
     [
         (([1], [[0, 0]], [[[1, 2], [2, 1]]]), "not positive definite"),
         (([1], [[0, 0]], [[[1, 0.5], [0, 1]]]), "not symmetric"),
-        (([1], [[np.nan]], [[[1]]]), "finite"),
+        (([1], [[np.nan]], [[[1]]]), "NaN"),
         (([-1], [[0]], [[[1]]]), "positive"),
         (([1, 1], [[0]], [[[1]]]), "shape"),
     ],

@@ -11,10 +11,11 @@ from flows.arrays import Floats, Ints, Mask
 from flows.densities import peaks
 from flows.densities.density import Density
 from flows.densities.landmarks import Landmarks
-from flows.densities.mixture import REACH, finite_array
+from flows.densities.mixture import REACH
 from flows.densities.quadrature import TOO_ROUGH, Panels, RunningIntegral, resolved_panels
 from flows.densities.rescaled import Rescaled
 from flows.errors import InputError
+from flows.parameters import checked_array
 
 TOLERANCES = {1: 1e-13, 2: 1e-9, 3: 1e-6}  # for each panel, as a share of the whole mass
 MAX_EVALUATIONS = 1e9  # to normalise
@@ -181,7 +182,7 @@ class BoxedDensity(Density):
 
 
 def checked_box(values: ArrayLike) -> Floats:
-    box = finite_array(values, "the box")
+    box = checked_array(values, "the box").copy()
     if box.ndim != 2 or box.shape[1] != 2 or not 1 <= len(box) <= 3:
         raise InputError("the box must be a pair [low, high] for each of 1 to 3 axes")
     for low, high in box:

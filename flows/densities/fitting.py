@@ -12,8 +12,9 @@ from flows.arrays import Floats
 from flows.densities.classes import Classes
 from flows.densities.density import Density
 from flows.densities.kde import KernelDensity
-from flows.densities.mixture import GaussianMixture, finite_array
+from flows.densities.mixture import GaussianMixture
 from flows.errors import InputError
+from flows.parameters import checked_array
 
 MAX_COMPONENTS = 8
 SEARCH_ROWS = 3000  # the number of components is searched on this many rows, and judged on all
@@ -34,7 +35,7 @@ def fit_classes(
     "mixture" is the Gaussian mixture of at most 8 components with the least BIC; "kde" is a Gaussian kernel estimate
     with Scott's bandwidth. The names are for messages.
     """
-    data, label = finite_array(points, "the points"), np.asarray(labels)
+    data, label = checked_array(points, "points"), np.asarray(labels)
     data = data[:, None] if data.ndim == 1 else data
     if data.ndim != 2 or not 1 <= data.shape[1] <= 3:
         raise InputError(f"the points must have shape (n, d) with 1 to 3 features, not {data.shape}")

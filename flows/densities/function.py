@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,12 +13,14 @@ from flows.densities.boxed import BoxedDensity, place
 from flows.densities.peaks import survey_points
 from flows.errors import InputError
 
+FUNCTIONS = ("_function", "_gradient")  # attributes that plain pickle may refuse
+
 
 class CallableDensity(BoxedDensity):
     """The density proportional to exp(log_density) on a box (d, 2), and zero outside it.
 
     `log_density` maps points (n, d) of the box to (n,), with −inf where the density is zero. `gradient` maps them to
-    its gradient (n, d); without it, differences are used. The density pickles if the functions do.
+    its gradient (n, d); without it, differences are used. Lambdas and closures reach other ranks too.
     """
 
     def __init__(
@@ -28,6 +32,12 @@ class CallableDensity(BoxedDensity):
         self._function, self._gradient = log_density, gradient
         self.first_panels = 4 if np.size(box) == 6 else 32
         super().__init__(box)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {name: cloudpickle.dumps(vars(self)[name]) for name in FUNCTIONS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | {name: cloudpickle.loads(state[name]) for name in FUNCTIONS})
 
     def describe(self) -> dict[str, object]:
         """Its values on a grid stand for the function."""

@@ -11,9 +11,10 @@ from flows.densities.density import Density
 from flows.densities.kernel_lattice import KernelLattice
 from flows.densities.kernel_tree import KernelTree
 from flows.densities.landmarks import Landmarks
-from flows.densities.mixture import GaussianMixture, checked_covariance, finite_array, normalised
+from flows.densities.mixture import GaussianMixture, checked_covariance, normalised
 from flows.densities.rescaled import Rescaled
 from flows.errors import InputError
+from flows.parameters import checked_array
 
 MAX_LANDMARKS = 96
 KERNEL_REACH = 5.0
@@ -23,7 +24,7 @@ class KernelDensity(Density):
     """Σᵢ wᵢ N(pᵢ, H), from points (n, d), the kernel's covariance H (d, d), and weights (n,), equal by default."""
 
     def __init__(self, points: ArrayLike, covariance: ArrayLike, weights: ArrayLike | None = None) -> None:
-        self.points = finite_array(points, "the points")
+        self.points = checked_array(points, "points").copy()
         if self.points.ndim != 2 or len(self.points) == 0 or not 1 <= self.points.shape[1] <= 3:
             raise InputError(f"the points must have shape (n, d) with d from 1 to 3, not {self.points.shape}")
         count, self.dimension = self.points.shape

@@ -10,6 +10,7 @@ from flows.arrays import Floats
 from flows.densities.density import Density
 from flows.densities.landmarks import Landmarks
 from flows.errors import InputError
+from flows.parameters import checked_array
 
 REACH = 6.0
 # A term this far below the largest, in the logarithm, does not change their sum in double precision.
@@ -22,12 +23,12 @@ class GaussianMixture(Density):
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, covariances: ArrayLike) -> None:
         self.weights = normalised(weights)
-        self.means = finite_array(means, "the means")
+        self.means = checked_array(means, "means").copy()
         count = len(self.weights)
         if self.means.ndim != 2 or len(self.means) != count or not 1 <= self.means.shape[1] <= 3:
             raise InputError(f"the means must have shape ({count}, d) with d from 1 to 3, not {self.means.shape}")
         self.dimension = d = self.means.shape[1]
-        matrices = finite_array(covariances, "the covariances")
+        matrices = checked_array(covariances, "covariances")
         if matrices.shape != (count, d, d):
             raise InputError(f"the covariances must have shape {(count, d, d)}, not {matrices.shape}")
         self.covariances = np.array([checked_covariance(matrix, d) for matrix in matrices])
@@ -77,19 +78,9 @@ def as_points(points: Floats) -> Floats:
     return np.require(points, np.float64, ["C", "W"])
 
 
-def finite_array(values: ArrayLike, name: str) -> Floats:
-    try:
-        array = np.array(values, dtype=np.float64)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be numbers, in rows of equal length") from None
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} must be finite, without NaN")
-    return array
-
-
 def normalised(weights: ArrayLike) -> Floats:
     """Positive weights that sum to 1. Those that already do keep their last digits, so that a run repeats exactly."""
-    values = finite_array(weights, "the weights")
+    values = checked_array(weights, "weights").copy()
     if values.ndim != 1 or len(values) == 0 or values.min() <= 0:
         raise InputError("the weights must be a list of positive numbers")
     if values.max() <= 1 and abs(values.sum() - 1) < 1e-14:
@@ -100,7 +91,7 @@ def normalised(weights: ArrayLike) -> Floats:
 
 def checked_covariance(values: ArrayLike, dimension: int) -> Floats:
     """A symmetric positive definite matrix, judged whatever the units of its axes."""
-    matrix = finite_array(values, "a covariance")
+    matrix = checked_array(values, "a covariance")
     if matrix.shape != (dimension, dimension):
         raise InputError(
             f"the covariance must be a {dimension} × {dimension} matrix, as the mean has length {dimension}"

@@ -69,7 +69,7 @@ def resolved_panels(
     lines, cuts = lines[order], cuts[order]
     keep = (lines[1:] == lines[:-1]) & (cuts[1:] > cuts[:-1])
     lines, lows, highs = lines[1:][keep], cuts[:-1][keep], cuts[1:][keep]
-    limit = min(MAX_PANELS_A_LINE * (lines.max(initial=0) + 1), MAX_PANELS)
+    limit = min(MAX_PANELS_A_LINE * (int(lines.max(initial=0)) + 1), MAX_PANELS)
     finished = []
     while True:
         middles, halves = (highs + lows) / 2, (highs - lows) / 2

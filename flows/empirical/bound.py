@@ -73,7 +73,8 @@ class SampleBound:
         (budget,) = checked_budgets(float(epsilon))
         next(self._solver.sweep([budget]))
         pairs, masses = self._solver.pairs()
-        return Witness(float(budget), pairs, masses * self._problem.unit, self._solver.cover(), self._problem)
+        amounts = np.asarray(masses * self._problem.unit)
+        return Witness(float(budget), pairs, amounts, self._solver.cover(), self._problem)
 
     def trend(self, halvings: int = 5, seed: int = 0) -> list["SampleBound"]:
         """The optima of nested random subsamples of ½, ¼, … of each class's rows, the smallest first, then this one."""
