@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from flows.requirements import require_solvers
+
 if TYPE_CHECKING:
     from flows.case import Case as Case
     from flows.case import case_from_table as case_from_table
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from flows.geometry.meshfile import read_boundary as read_boundary
     from flows.nonlocal_tv import GridClasses as GridClasses
     from flows.output.checkpoint import load_result as load_result
+    from flows.output.coordinates import in_data_coordinates as in_data_coordinates
     from flows.output.figures import write_animation as write_animation
     from flows.output.figures import write_figures as write_figures
     from flows.output.report import write_report as write_report
@@ -58,6 +61,7 @@ _MODULES = {
     "Boundary": "geometry.boundary",
     "Result": "results",
     "Solution": "results",
+    "in_data_coordinates": "output.coordinates",
     "load_result": "output.checkpoint",
     "write_report": "output.report",
     "write_figures": "output.figures",
@@ -76,6 +80,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'flows' has no attribute {name!r}")
+    if name == "solve":
+        require_solvers()
     return getattr(import_module(f"flows.{_MODULES[name]}"), name)
 
 

@@ -1,13 +1,14 @@
 """A case: the problem, the budgets, the methods and the accuracy asked for."""
 
 import json
+import os
 import tomllib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flows.case_classes import context, digest, fitted_classes, resolved_classes
+from flows.case_classes import context, digest, fitted_classes, input_file, resolved_classes
 from flows.case_schema import MAX_CASE_BYTES, CaseFile, DataTable, Settings, StartTable, validated
 from flows.densities.classes import Classes
 from flows.densities.density import Density
@@ -33,7 +34,7 @@ class Case:
     samples: Samples | None  # the points that the classes were fitted to, in the same coordinates
     seed: int
     locate_jumps: bool
-    data_source: dict[str, Any] | None  # the resolved [data] table
+    data_source: dict[str, Any] | None  # the resolved [data] table; with `standardize`, also centre and scale
     mesh_source: str | None  # the file that `start` came from
 
     def __init__(
@@ -72,17 +73,25 @@ class Case:
         assert self.classes is not None
         return self.classes.dimension
 
-    def describe(self) -> dict[str, Any]:
-        """The resolved case as plain data, which `load_case` reads back from the key "case" of a JSON file."""
+    def describe(self, folder: Path | None = None) -> dict[str, Any]:
+        """The resolved case as plain data, which `load_case` reads back from the key "case" of a JSON file.
+
+        Input files are named relative to `folder`, or else by their names alone.
+        """
+
+        def named(file: str) -> str:
+            return Path(file).name if folder is None else os.path.relpath(file, folder.resolve())
+
         result: dict[str, Any] = {name: getattr(self, name) for name in Settings.model_fields}
         result |= {"epsilon": list(self.epsilon), "methods": list(self.methods)}
         if self.classes is not None:
             for label, density in enumerate(self.classes.densities):
                 result[f"class{label}"] = {"weight": self.classes.weights[label]} | self._recorded(density)
         if self.data_source is not None:
-            result["data"] = self.data_source
+            result["data"] = self.data_source | {"file": named(self.data_source["file"])}
         if self.start is not None:
-            result["start"] = {"mesh": self.mesh_source, "sha256": digest(self.start.points, self.start.cells)}
+            mesh = self.mesh_source and named(self.mesh_source)
+            result["start"] = {"mesh": mesh, "sha256": digest(self.start.points, self.start.cells)}
         return result
 
     def _recorded(self, density: Density) -> dict[str, object]:
@@ -170,7 +179,7 @@ def _start(table: StartTable, folder: Path) -> tuple[Boundary, str]:
     with context("start.mesh"):
         if table.mesh is None:
             raise InputError("the mesh was made in Python and has no file to read again")
-        path = (folder / Path(table.mesh).expanduser()).resolve()
+        path = input_file(folder, table.mesh, table.sha256).resolve()
         start = read_boundary(path)
         if table.sha256 not in (None, digest(start.points, start.cells)):
             raise InputError(f"{path} has changed since this run")

@@ -38,6 +38,16 @@ def digest(*arrays: np.ndarray) -> str:
     return hashed.hexdigest()
 
 
+def input_file(folder: Path, name: str, sha256: str | None) -> Path:
+    """The file that a case names. A record's hash vouches for the content, so its file may also lie beside it."""
+    path = folder / Path(name).expanduser()
+    if sha256 is None or path.exists():
+        return path
+    if not (beside := folder / path.name).exists():
+        raise InputError(f"this run needs {path.resolve()}, which is missing. Put a copy at {beside}")
+    return beside
+
+
 def resolved_classes(file: CaseFile, folder: Path) -> tuple[Classes | None, Samples | None, dict[str, Any] | None]:
     """The classes, and for [data] also the samples and the resolved table."""
     if file.box is not None and not any(table and table.formula is not None for table in (file.class0, file.class1)):
@@ -50,11 +60,14 @@ def resolved_classes(file: CaseFile, folder: Path) -> tuple[Classes | None, Samp
         with context("data"):
             return fitted_classes(file.data, folder, file.seed)
     # The record of a run holds its mixtures; without the table, only the pictures lack their points.
+    classes = _given_classes(file)
     try:
-        samples = _samples(file.data, folder)[0]
+        return classes, *_samples(file.data, folder)
     except InputError:
-        samples = None
-    return _given_classes(file), samples, file.data.model_dump()
+        lengths = {len(values or ()) for values in (file.data.centre, file.data.scale)}
+        if classes is not None and file.data.standardize and lengths != {classes.dimension}:
+            raise InputError("data: centre and scale must each have one number for each feature") from None
+        return classes, None, file.data.model_dump() | {"file": str((folder / file.data.file).resolve())}
 
 
 def fitted_classes(table: DataTable, folder: Path, seed: int) -> tuple[Classes, Samples, dict[str, Any]]:
@@ -65,7 +78,7 @@ def fitted_classes(table: DataTable, folder: Path, seed: int) -> tuple[Classes, 
 
 
 def _samples(table: DataTable, folder: Path) -> tuple[Samples, dict[str, Any]]:
-    path = folder / Path(table.file).expanduser()
+    path = input_file(folder, table.file, table.sha256)
     samples = read_samples(path, table.label, table.features, table.classes, max_features=3)
     rows = np.column_stack([samples.points + 0.0, samples.labels])
     source = table.model_dump() | {

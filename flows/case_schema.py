@@ -81,7 +81,7 @@ class DataTable(Table):
     # In run.json: a hash of the rows used, and the mean and deviation that standardized them.
     sha256: str | None = None
     centre: list[float] | None = None
-    scale: list[float] | None = None
+    scale: list[Positive] | None = None
 
 
 class StartTable(Table):

@@ -10,6 +10,7 @@ from flows.commands.failure import fail
 from flows.commands.report import report
 from flows.commands.run import run
 from flows.errors import InputError, SolverError
+from flows.requirements import MissingPackageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -32,5 +33,5 @@ def main() -> None:
         fail(f"flows: {error.format_message()}" if sys.argv[1:] else error.format_message(), error.exit_code)
     except InputError as error:
         fail(f"flows: {error}", 2)
-    except (SolverError, OSError) as error:
+    except (SolverError, MissingPackageError, OSError) as error:
         fail(f"flows: {error}", 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from flows import cli, load_case
+from flows import cli, load_case, read_boundary
 from flows.commands import run as run_module
 from flows.results import Result, Solution
 
@@ -110,6 +110,11 @@ def test_a_missing_solver_says_what_to_install(flows, monkeypatch):
     monkeypatch.setitem(sys.modules, "dolfinx", None)
     status, _, errors = flows("run", LINE, "-o", "out")
     assert status == 1 and "fenics-dolfinx" in errors
+    with pytest.raises(ImportError, match="fenics-dolfinx"):
+        from flows import solve  # noqa: F401
+    monkeypatch.setitem(sys.modules, "pyvista", None)
+    with pytest.raises(ImportError, match="pip install meshio pyvista"):
+        read_boundary("any.obj")
 
 
 def test_every_example_loads_and_an_edited_one_is_kept(flows):
@@ -136,3 +141,36 @@ def test_a_rank_that_fails_alone_ends_the_others():
     )
     ended = on_two_ranks(sys.executable, "-c", code)
     assert ended.returncode != 0 and "no room" in ended.stderr
+
+
+@pytest.mark.parametrize("density", ["mixture", "kde"])
+def test_a_run_repeats_and_resumes_after_its_files_have_moved(flows, tmp_path, density):
+    flows("example", "iris", "-o", "here")
+    options = [*PETALS, "--epsilon", "0.1", "--standardize", "--density", density]
+    assert flows("run", "here/iris.csv", *options, "-o", "here/out")[0] == 0
+    assert str(tmp_path) not in Path("here/out/run.json").read_text()
+    Path("here").rename("there")
+    assert "50 rows" in flows("run", "there/out/run.json", "-o", "together")[1]
+    Path("there/out").rename("alone")
+    status, _, errors = flows("run", "alone/run.json", "-o", "apart")
+    if density == "kde":
+        assert status == 2 and "Put a copy at alone/iris.csv" in errors
+        Path("alone/iris.csv").write_bytes(Path("there/iris.csv").read_bytes())
+        assert flows("run", "alone/run.json", "-o", "apart")[0] == 0
+    assert summary("alone") == summary("together") == summary("apart")
+    assert Path("alone/frames/flow_0.1.vtu").read_bytes() == Path("apart/frames/flow_0.1.vtu").read_bytes()
+    Path("there/iris.csv").rename("renamed.csv")
+    assert flows("run", "renamed.csv", *options, "-o", "alone", "--resume")[0] == 0
+    Path("renamed.csv").write_text(Path("renamed.csv").read_text() + "6.0,3.0,4.0,1.5,virginica\n")
+    assert flows("run", "renamed.csv", *options, "-o", "alone", "--resume")[0] == 2
+
+
+def test_a_lambda_density_reaches_the_other_rank():
+    code = (
+        "import flows, numpy as np; from flows import parallel\n"
+        "bell = lambda s: flows.CallableDensity(lambda x: -np.square(x[:, 0] / s) / 2, [[-20, 20]])\n"
+        "density = parallel.on_root(lambda: bell(2))\n"
+        "assert abs(density.moments()[1].item() - 4) < 1e-6"
+    )
+    ended = on_two_ranks(sys.executable, "-c", code)
+    assert ended.returncode == 0, ended.stderr

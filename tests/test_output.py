@@ -25,6 +25,7 @@ from flows.geometry.contour import contour
 from flows.geometry.grid import Grid
 from flows.output.backdrop import Backdrop
 from flows.output.checkpoint import same_solution
+from flows.output.coordinates import in_data_coordinates
 from flows.output.folder import Folder
 from flows.output.sketch import polylines, sketch
 from flows.results import Distance, Event, Result, Solution
@@ -288,3 +289,50 @@ def test_a_thinned_curve_stays_closed():
 def test_a_sketch_in_one_dimension_gives_the_intervals(outside, expected):
     ends, intervals = sketch(replace(ball(1, 1.0), corner_inside=outside), np.array([[-3.0, 3.0]]), 10)
     assert ends[intervals, 0].tolist() == expected
+
+
+def standardized_case(d, centre, scale):
+    data = {"file": "t.csv", "features": list("abc"[:d]), "classes": ["no", "yes"], "standardize": True}
+    return case_of(d, data_source=data | {"centre": centre.tolist(), "scale": scale.tolist()})
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_a_standardized_run_is_written_in_the_coordinates_of_the_data(tmp_path, d):
+    centre, scale, r = np.array([100.0, -5, 3])[:d], np.array([2000.0, 2, 5])[:d], 1.4
+    case = standardized_case(d, centre, scale)
+    stored(tmp_path / "plain", d)
+    folder = stored(tmp_path / "data", case=case, d=d)
+    plain, frame = (series(tmp_path / name / "flow.pvd")[0.1] for name in ("plain", "data"))
+    # The ball becomes the ellipsoid φ = Σ (x − centre)² / 2scale² = r²/2, whose normal and curvature follow from φ.
+    gradient = (frame.points[:, :d] - centre) / scale**2
+    steepness = np.linalg.norm(gradient, axis=1)
+    normal = gradient / steepness[:, None]
+    assert np.allclose(np.linalg.norm(gradient * scale, axis=1), r)
+    assert np.allclose(np.linalg.norm(frame["normal"], axis=1), 1)
+    assert np.median(np.linalg.norm(frame["normal"][:, :d] - normal, axis=1)) < 0.01
+    curvature = (1 - normal**2) @ scale**-2 / steepness
+    assert np.quantile(np.abs(frame["mean_curvature"] - curvature) - 0.1 * curvature, 0.8) <= 1e-12
+    # Moving the frame by V₀ along its normal changes the radius as it does in standard deviations.
+    assert np.median(frame["V0"] * steepness / r / plain["V0"]) == pytest.approx(1, abs=0.01)
+    assert np.allclose(frame["rho"] * scale.prod(), plain["rho"])
+
+    corners = np.vstack([np.zeros(d), np.eye(d)])
+    folder.store_bulk(0.1, 0, 1, corners, np.arange(d + 1)[None], np.zeros(d + 1))
+    folder.commit_bulk(0.1, 1)
+    assert np.allclose(series(tmp_path / "data/bulk.pvd")[0.1].points[:, :d], centre + scale * corners)
+
+    folder.finish(result_of(d), 1)
+    event = (tmp_path / "data/events.csv").read_text().splitlines()[1].split(",")
+    assert np.allclose(np.array(event[3 : 3 + d], dtype=float), centre + 0.5 * scale)
+    backdrop, loaded = Backdrop.load(tmp_path / "data/checkpoints/backdrop.npz"), load_result(tmp_path / "data")
+    assert np.allclose(backdrop.window.mean(axis=1), centre) and np.allclose(backdrop.proportions, 1)
+    assert backdrop.axis_names == tuple("abc"[:d])
+    assert same_solution(loaded.solutions[1], result_of(d).solutions[1])
+    assert np.array_equal(in_data_coordinates(loaded, case).solutions[1].boundary.points, frame.points[:, :d])
+    report = (tmp_path / "data/report.html").read_text()
+    assert "near (1100" in report and write_report(tmp_path / "data").read_text() == report
+    rows = json.loads(re.search(r'type="application/json">(.*?)</script>', report)[1])["rows"]
+    shown = np.frombuffer(b64decode(rows[1]["points"]), "<f4")
+    assert (
+        np.isclose(np.abs(shown.reshape(-1, d) - 0.5) * np.ptp(backdrop.window, axis=1) / scale, r, 0.02).any(0).all()
+    )

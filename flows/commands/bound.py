@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from flows.commands.run import _numbers, _words
+from flows.commands.options import listed_budgets, listed_names
 from flows.errors import InputError
 
 PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -41,7 +41,7 @@ def bound(
     """
     from flows.empirical.bound_input import checked_budgets, checked_norm
 
-    budgets, p = checked_budgets(_numbers(epsilon) or []), checked_norm(norm)
+    budgets, p = checked_budgets(listed_budgets(epsilon) or []), checked_norm(norm)
     for path, suffixes in ((plot, PLOT_SUFFIXES), (attack, (".csv",))):
         if path is not None:
             _check_target(path, suffixes, source, overwrite)
@@ -50,7 +50,7 @@ def bound(
     from flows.output import sample_bound as output
     from flows.samples import read_samples
 
-    samples = read_samples(source, label, _words(features), _words(classes))
+    samples = read_samples(source, label, listed_names(features), listed_names(classes))
     samples = samples.standardized() if standardize else samples
     try:
         result = solve(samples.points, samples.labels, budgets, norm=p)

@@ -1,20 +1,19 @@
 """`flows run`: the main job."""
 
-import csv
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from flows.commands.options import listed_budgets, listed_names
 from flows.errors import InputError, SolverError
+from flows.requirements import require_solvers
 
 if TYPE_CHECKING:
     from flows.case import Case
 
 CASE_SUFFIXES = (".toml", ".json")
-SOLVER_PACKAGES = ("dolfinx", "petsc4py", "mpi4py", "mmgpy")
 
 
 def run(
@@ -44,11 +43,7 @@ def run(
 
     Options take the place of a case file's values. Under mpirun the ranks share the work.
     """
-    if missing := [name for name in SOLVER_PACKAGES if find_spec(name) is None]:
-        raise SolverError(
-            f"run needs {', '.join(missing)}, which this Python lacks. Use scripts/run from the source, or install "
-            "them with `conda install -c conda-forge fenics-dolfinx=0.11 mpich petsc4py` and `pip install mmgpy`."
-        )
+    require_solvers()
     from flows import parallel
     from flows.commands import terminal
 
@@ -59,8 +54,8 @@ def run(
 
         settings = _given(
             {
-                "epsilon": _numbers(epsilon),
-                "methods": _words(methods),
+                "epsilon": listed_budgets(epsilon),
+                "methods": listed_names(methods),
                 "tolerance": tolerance,
                 "resolution": resolution,
                 "seed": seed,
@@ -70,8 +65,8 @@ def run(
         table = _given(
             {
                 "label": label,
-                "features": _words(features),
-                "classes": _words(classes),
+                "features": listed_names(features),
+                "classes": listed_names(classes),
                 "density": density,
                 "standardize": standardize,
             }
@@ -113,15 +108,3 @@ def _overridden(loaded: "Case", settings: dict[str, Any]) -> "Case":
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False}
-
-
-def _words(text: str | None) -> list[str] | None:
-    """A list separated by commas; a name that holds a comma goes in double quotes."""
-    return None if text is None else [word.strip() for word in next(csv.reader([text], skipinitialspace=True))]
-
-
-def _numbers(text: str | None) -> list[float] | None:
-    try:
-        return None if text is None else [float(word) for word in text.split(",")]
-    except ValueError:
-        raise InputError(f"--epsilon: {text!r} is not a list of numbers, such as 0.1,0.2.") from None

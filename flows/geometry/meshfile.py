@@ -10,6 +10,7 @@ from flows.errors import InputError
 from flows.geometry.boundary import Boundary
 from flows.geometry.orientation import oriented_as_saved, oriented_outwards
 from flows.geometry.repair import CRACK_WIDTH, place, repaired
+from flows.requirements import require_mesh_readers
 
 
 def read_boundary(path: str | Path, box: ArrayLike | None = None) -> Boundary:
@@ -19,6 +20,7 @@ def read_boundary(path: str | Path, box: ArrayLike | None = None) -> Boundary:
     half the longest side. With `box`, of shape (d, 2), the mesh may end on the walls, and keeps its orientation: A
     lies behind its normals. Quadratic segments and triangles stay quadratic. Self-intersection is not checked.
     """
+    require_mesh_readers()
     from flows.geometry.meshformats import read_simplices  # loads VTK, which is slow
 
     try:

@@ -11,6 +11,7 @@ from flows.arrays import Floats, Ints
 from flows.densities.classes import Classes
 from flows.errors import InputError
 from flows.output.atomic import replacing
+from flows.output.coordinates import Stretch
 from flows.output.style import CLASS_COLOURS
 from flows.results import Solution
 
@@ -29,12 +30,15 @@ MOST_OBLONG = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
+    """In the data's own coordinates, to which `stretch` takes a result."""
+
     window: Floats  # (d, 2)
     axis_names: tuple[str, ...]
     class_names: tuple[str, ...]  # none if there are no classes
     densities: Floats  # f₀ and f₁ at the centres of a grid on the window, (2, n, …); empty if not shown
     points: Floats  # rows of the table; in 3D without a table, draws from the densities
     labels: Ints
+    stretch: Stretch
 
     @staticmethod
     def of(solutions: Sequence[Solution], case: "Case | None" = None) -> "Backdrop":
@@ -48,8 +52,6 @@ class Backdrop:
             densities = _grid_densities(classes, window)
         if samples is not None:
             names, class_names = tuple(samples.feature_names), tuple(samples.class_names)
-            if case is not None and (case.data_source or {}).get("standardize"):
-                names = tuple(f"{name} (standardised)" for name in names)
             in_view = np.flatnonzero(((samples.points >= window[:, 0]) & (samples.points <= window[:, 1])).all(axis=1))
             chosen = random.choice(in_view, min(len(in_view), MOST_POINTS), replace=False)
             points, labels = samples.points[chosen], samples.labels[chosen]
@@ -58,7 +60,11 @@ class Backdrop:
             labels, *cell = np.unravel_index(drawn, masses.shape)
             shares = (np.column_stack(cell) + random.random((len(drawn), d))) / GRID[d]
             points = window[:, 0] + shares * np.ptp(window, axis=1)
-        return Backdrop(window, names, class_names, densities, points, labels)
+        if case is not None and (data := case.data_source) is not None:
+            names, class_names = tuple(data["features"] or names), tuple(data["classes"] or class_names)
+        stretch = Stretch.identity(d) if case is None else Stretch.of(case)
+        densities = densities / stretch.scale.prod()
+        return Backdrop(stretch.box(window), names, class_names, densities, stretch.points(points), labels, stretch)
 
     @property
     def dimension(self) -> int:
@@ -66,8 +72,8 @@ class Backdrop:
 
     @property
     def proportions(self) -> Floats:
-        """The sides of the window as drawn; the longest is 1."""
-        sides = np.ptp(self.window, axis=1)
+        """The sides of the window as drawn, so that the adversary's ball looks round; the longest is 1."""
+        sides = np.ptp(self.window, axis=1) / self.stretch.scale
         return sides / sides.max() if sides.max() <= MOST_OBLONG * sides.min() else np.ones(len(sides))
 
     def image(self) -> np.ndarray:
@@ -81,16 +87,19 @@ class Backdrop:
 
     def save(self, path: Path) -> None:
         with replacing(path) as stream:
-            np.savez(stream, **vars(self))
+            np.savez(
+                stream, **{name: value for name, value in vars(self).items() if name != "stretch"}, **vars(self.stretch)
+            )
 
     @staticmethod
     def load(path: Path) -> "Backdrop":
         if not path.exists():
             raise InputError(f"{path}: this file is missing. Run the case again with --resume.")
         with np.load(path) as saved:
-            names = (tuple(saved[key].tolist()) for key in ("axis_names", "class_names"))
+            axes, classes = (tuple(saved[key].tolist()) for key in ("axis_names", "class_names"))
+            stretch = Stretch(saved["centre"], saved["scale"])
             return Backdrop(
-                saved["window"], next(names), next(names), *map(saved.get, ["densities", "points", "labels"])
+                saved["window"], axes, classes, saved["densities"], saved["points"], saved["labels"], stretch
             )
 
 

@@ -15,6 +15,7 @@ from flows.output import checkpoint, layout, vtk
 from flows.output.atomic import write_json, write_text
 from flows.output.backdrop import Backdrop
 from flows.output.checkpoint import load_result as load_result
+from flows.output.coordinates import Stretch
 from flows.output.frames import write_frame
 from flows.output.tables import write_tables
 from flows.results import Event, Result, Solution
@@ -42,7 +43,7 @@ class Folder:
         try:
             folder._prepare(overwrite, resume)
         except OSError as error:
-            cause = error.strerror or getattr(error.__cause__, "strerror", error)
+            cause = error.strerror or getattr(error.__cause__, "strerror", str(error))
             raise InputError(f"{path}: cannot be used as the output folder: {cause}.") from error
         return folder
 
@@ -75,7 +76,7 @@ class Folder:
 
     def _check_unchanged(self, record: dict[str, Any]) -> None:
         layout.check_format(self.path / layout.RECORD, record["format"])
-        before, now = record["case"], json.loads(json.dumps(self.case.describe()))
+        before, now = _without_paths(record["case"]), _without_paths(self.case.describe())
         if changed := sorted(key for key in before | now if before.get(key) != now.get(key)):
             raise InputError(
                 f"{self.path / layout.RECORD}: cannot resume, because the case has changed in {', '.join(changed)}. "
@@ -102,13 +103,13 @@ class Folder:
             "versions": {layout.PROGRAM: metadata.version(layout.PROGRAM), "python": platform.python_version()}
             | versions,
             "seed": self.case.seed,
-            "case": self.case.describe(),
+            "case": self.case.describe(self.path),
         }
 
     def store(self, solution: Solution, events: Iterable[Event] = ()) -> None:
         """Keep one finished row, with the events that led to it."""
         method, epsilon = solution.method, solution.epsilon
-        write_frame(self.path / layout.frame(method, epsilon), solution, self.case.classes)
+        write_frame(self.path / layout.frame(method, epsilon), solution, self.case.classes, Stretch.of(self.case))
         checkpoint.write_solution(self.path / layout.checkpoint(method, epsilon), solution, events)
         self._update_series([method, *self.case.methods] if method in layout.ORIGINS else [method])
 
@@ -131,6 +132,7 @@ class Folder:
     def store_bulk(self, epsilon: float, rank: int, ranks: int, points: Floats, cells: Ints, w: Floats) -> None:
         """Write this rank's simplices, which may be none, and w at their points."""
         path = self.path / layout.bulk_piece(epsilon, rank, ranks)
+        points = Stretch.of(self.case).points(points)
         vtk.write_grid(path, points, cells, BULK_CELL_TYPES[cells.shape[1]], {"w": w}, {}, raw=True)
 
     def commit_bulk(self, epsilon: float, ranks: int) -> None:
@@ -158,7 +160,7 @@ class Folder:
             stored, events = checkpoint.read_solution(file) if file.exists() else (None, [])
             if stored is None or not checkpoint.same_solution(stored, solution):
                 self.store(solution, events)
-        write_tables(self.path, result)
+        write_tables(self.path, Stretch.of(self.case).result(result))
         backdrop = Backdrop.of(result.solutions, self.case)
         backdrop.save(self.path / layout.BACKDROP)
         checkpoint.write_result(self.path, result)
@@ -174,3 +176,11 @@ class Folder:
         write_text(self.path / layout.REPORT, report.page(result, backdrop))
         with picture.styled():
             picture.save(picture.overview(result, backdrop), self.path / layout.PICTURE, dpi=100)
+
+
+def _without_paths(described: dict[str, Any]) -> dict[str, Any]:
+    """A case as JSON gives it back. Hashes stand for its input files, which may have moved."""
+    case = json.loads(json.dumps(described))
+    case.get("data", {}).pop("file", None)
+    case.get("start", {}).pop("mesh", None)
+    return case

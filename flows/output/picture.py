@@ -61,6 +61,7 @@ def line_style(method: str) -> dict[str, Any]:
 
 def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float]) -> Figure:
     """A panel for each ε, with all methods in it. Surfaces would hide each other, so in 3D each has its own."""
+    result = backdrop.stretch.result(result)
     origins = [row for row in result.solutions if row.method in ORIGINS]
     others = [row for row in result.solutions if row.method not in ORIGINS]
     methods = list(dict.fromkeys(row.method for row in others))
@@ -96,7 +97,8 @@ def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float
         axes.set_title(title, y=1.0 + 0.05 * (backdrop.dimension == 3), fontsize=10)
         remarks = "\n".join(f"{row.method}: {remark(row)}" for row in rows if remark(row))
         frame = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8}
-        figure.text(*(np.add(place[:2], [0, place[3]]) + [0.08, -0.15] / size), remarks, va="top", size=8, bbox=frame)
+        x, y = np.add(place[:2], [0, place[3]]) + [0.08, -0.15] / size
+        figure.text(x, y, remarks, va="top", size=8, bbox=frame)
     named = [] if backdrop.dimension == 3 else [row.method for row in origins] + methods
     handles = [Line2D([], [], **line_style(method)) for method in named]
     handles += [
@@ -135,7 +137,8 @@ def _draw_line(axes: Axes, backdrop: Backdrop, rows: Sequence[Solution]) -> None
 
 def _draw_plane(axes: Axes, backdrop: Backdrop, rows: Sequence[Solution]) -> None:
     if backdrop.densities.size:
-        axes.imshow(backdrop.image(), extent=tuple(backdrop.window.ravel()), aspect="auto", interpolation="bilinear")
+        (left, right), (bottom, top) = backdrop.window
+        axes.imshow(backdrop.image(), extent=(left, right, bottom, top), aspect="auto", interpolation="bilinear")
     _scatter(axes, backdrop, backdrop.points)
     for row in rows:
         if row.boundary is not None:

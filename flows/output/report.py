@@ -32,6 +32,7 @@ def write_report(path: str | Path) -> Path:
 
 
 def page(result: Result, backdrop: Backdrop) -> str:
+    result = backdrop.stretch.result(result)
     most_cells = int(np.clip(PAGE_CELLS // max(len(result.solutions), 1), *FRAME_CELLS))
     data = {
         "window": backdrop.window.tolist(),
