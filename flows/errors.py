@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class SolverError(RuntimeError):
     """A solver did not converge or could not go on; the command exits with 1."""
+
+
+class TooFineError(SolverError):
+    """The accuracy needs more cells or steps than the limit. A row then says so in its status."""

@@ -1,17 +1,18 @@
 """L₀, Per and L_ε of a set, and the disagreement of two sets, from their quadratic boundaries in 2D and 3D."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
 from flows.arrays import Floats
+from flows.band.rays import swept_mass
+from flows.band.scan import scanned_disagreement, scanned_mass
 from flows.densities.classes import Classes
 from flows.densities.density import Density
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
 from flows.geometry.element import gauss_rule
-from flows.geometry.locator import clearances, nearest, short_of_reach, signed_distance
+from flows.geometry.locator import nearest
 from flows.geometry.quadrature import integrate
+
+SCAN_PRECISION = 2e-4
 
 
 def probability(density: Density, boundary: Boundary, accuracy: float) -> float:
@@ -62,110 +63,39 @@ def perimeter(classes: Classes, boundary: Boundary, accuracy: float) -> float:
 def attack_loss(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
     """L_ε − L₀ = ε Per_ε: the mass of f₀ outside A, and of f₁ inside it, within ε of the boundary.
 
-    Each such point is counted once, along the normal from its nearest boundary point.
+    Normals sweep that band if the boundary is smooth and its reach exceeds ε. Otherwise parallel lines scan it.
     """
     if boundary.is_empty or epsilon == 0:
         return 0.0
-    return sum(_band_mass(classes, boundary, label, epsilon, accuracy) for label in (0, 1))
-
-
-def _band_mass(classes: Classes, boundary: Boundary, label: int, epsilon: float, accuracy: float) -> float:
-    d, side = boundary.dimension, 1 - 2 * label
-    rays = _rays(boundary)
-    skew = boundary.kinks + length(rays - boundary.normals)
-    # Elsewhere the normals are true, and the point at ε along one is ε from the boundary.
-    awkward = ((short_of_reach(boundary, side, epsilon) > 0) | (skew > 0.02))[boundary.cells].any(axis=1)
-    data = np.concatenate([boundary.points, side * rays], axis=1)[boundary.cells]
-    mark = np.where(awkward, skew[boundary.cells].max(axis=1), -1.0)
-    data = np.concatenate([data, np.broadcast_to(mark[:, None, None], (*boundary.cells.shape, 1))], axis=2)
-
-    def integrand(values: Floats, derivatives: Floats) -> Floats:
-        depths, check = np.full(len(values), epsilon), values[:, -1] > -0.5
-        points, rays = values[check, :d], values[check, d:-1]
-        depths[check] = _true_depths(boundary, points, unit(rays), epsilon, values[check, -1]) / length(rays)
-        return _ray_masses(partial(classes.log_f, label), values[:, :-1], derivatives[..., :-1], side, depths, classes)
-
-    def coarseness(cells: Floats) -> Floats:
-        layers = (cells[:, :d, :d] + depth * cells[:, :d, d:-1] for depth in (0, epsilon / 2, epsilon))
-        return np.maximum.reduce([classes.landmarks.coarseness(layer) for layer in layers]) / 2
-
-    return integrate(data, integrand, coarseness, accuracy)
-
-
-def _true_depths(boundary: Boundary, points: Floats, rays: Floats, epsilon: float, skew: Floats) -> Floats:
-    """How far along its ray each point is the nearest one, and within ε."""
-    depths = clearances([boundary], points, rays, np.full(len(points), epsilon), skew)
-    # A slanted ray must be longer than ε to get ε away.
-    slanted = (depths == epsilon) & (skew > 0.02)
-    reached = nearest(boundary, points[slanted] + epsilon * rays[slanted], within=1.1 * epsilon).distances
-    depths[slanted] *= np.clip(epsilon / (reached + 1e-300), 1, 2)
-    return depths
-
-
-def _rays(boundary: Boundary) -> Floats:
-    """Nodal normals, turned along the wall at a rim so that the rays leave no wedge there."""
-    return unit(np.where(boundary.on_walls.any(axis=2), 0, boundary.normals))
-
-
-def _ray_masses(
-    log_density: Callable[[Floats], Floats], data: Floats, derivatives: Floats, side: int, depths: Floats, classes: Classes
-) -> Floats:
-    """∫₀^depth f(x + tr) det(∂x + t∂r, r) dt for data (x, r), with more points on rays that need them."""
-    d = classes.dimension
-    points, rays, tangents, turning = data[:, :d], data[:, d:], derivatives[..., :d], derivatives[..., d:]
-    # The determinant is a polynomial in t of degree 2 at most.
-    level, ahead, behind = (side * dot(area_vectors(tangents + t * turning), rays) for t in (0, 1, -1))
-    linear, square = (ahead - behind) / 2, (ahead + behind) / 2 - level
-
-    def sums(chosen: Floats, count: int) -> Floats:
-        local, weights = gauss_rule(1, count)
-        t = depths[chosen, None] * local[:, 0]
-        along = points[chosen, None] + t[:, :, None] * rays[chosen, None]
-        volume = np.maximum(level[chosen, None] + t * (linear[chosen, None] + t * square[chosen, None]), 0)
-        return (np.exp(log_density(along.reshape(-1, d))).reshape(t.shape) * volume) @ weights * depths[chosen]
-
-    count = int(np.clip(2 + depths.max(initial=0) / classes.landmarks.finest, 2, 32))
-    open_ = np.arange(len(points))
-    result = sums(open_, count)
-    while len(open_) and count < 100:
-        count = 2 * count - 1
-        before, result[open_] = result[open_], sums(open_, count)
-        open_ = open_[np.abs(result[open_] - before) > 1e-4 * np.abs(result).mean()]
-    return result
+    mass, doubt = swept_mass(classes, boundary, epsilon, accuracy)
+    # In 3D a scan is not much more precise than this.
+    attainable = max(accuracy, SCAN_PRECISION * min(mass, 0.1)) if boundary.dimension == 3 else accuracy
+    return mass if doubt <= attainable else scanned_mass(classes, boundary, epsilon, attainable)
 
 
 def disagreement(classes: Classes, first: Boundary, second: Boundary) -> float:
-    """ρ(A △ B), to about 1%. Each point of it is counted along the normal from its nearest point of ∂A ∪ ∂B."""
+    """ρ(A △ B), to about 1%."""
     if first.is_empty or second.is_empty:
-        masses = [
-            sum(w * probability(density, boundary, 1e-7) for w, density in zip(classes.weights, classes.densities, strict=True))
-            for boundary in (first, second)
-        ]
-        return abs(masses[0] - masses[1])
-    return _one_sided_disagreement(classes, first, second) + _one_sided_disagreement(classes, second, first)
+        terms = zip(classes.weights, classes.densities, strict=True)
+        return abs(sum(w * (probability(rho, first, 1e-7) - probability(rho, second, 1e-7)) for w, rho in terms))
+    mass, doubt = np.mean([_gap_mass(classes, first, second), _gap_mass(classes, second, first)], axis=0)
+    if doubt <= 0.01 * mass + 1e-9:
+        return float(mass)
+    return scanned_disagreement(classes, first, second, max(2e-3 * min(mass, 0.1), 1e-7))
 
 
-def _one_sided_disagreement(classes: Classes, own: Boundary, other: Boundary) -> float:
+def _gap_mass(classes: Classes, own: Boundary, other: Boundary) -> tuple[float, float]:
+    """∮ ρ · distance, which is ρ(A △ B) where the two run side by side, and the mass near where they do not."""
     d = own.dimension
     local, weights = gauss_rule(d - 1, 4 if d == 2 else 1 if len(own.cells) > 4000 else 2)
-    nodal = np.concatenate([own.points, _rays(own)], axis=1)
-    data = own.interpolate(nodal, local).reshape(-1, 2 * d)
-    derivatives = own.differentiate(nodal, local).reshape(-1, d - 1, 2 * d)
-    points, normals = data[:, :d], unit(data[:, d:])
-    feet = nearest(other, points)
-    # From a point inside the other set, the two disagree outwards.
-    sides = np.where(signed_distance(other, points, feet) > 0, 1, -1)
-    facing = sides * dot(feet.points - points, normals)
-    depths = feet.distances**2 / np.maximum(2 * facing, 1e-300)
-    unsure = (feet.distances > 0.1 * np.repeat(own.cell_sizes, len(local))) | (facing < 0.5 * feet.distances)
-    unsure &= feet.distances > 1e-12
-    skew = np.repeat(own.kinks[own.cells].max(axis=1), len(local))
-    limits = np.minimum(depths[unsure], np.ptp(own.box, axis=1).max() / 2)
-    depths[unsure] = clearances([other, own], points[unsure], sides[unsure, None] * normals[unsure], limits, skew[unsure])
-    depths[feet.distances <= 1e-12] = 0
-    flip = np.concatenate([np.ones_like(points), sides[:, None] * np.ones(d)], axis=1)
-    masses = _ray_masses(classes.log_rho, data * flip, derivatives * flip[:, None], sides, depths, classes)
-    return float((masses.reshape(-1, len(weights)) @ weights).sum())
+    points, areas = own.interpolate(own.points, local).reshape(-1, d), own.area_vectors(local).reshape(-1, d)
+    feet, sizes = nearest(other, points), own.cell_sizes.repeat(len(local))
+    elements = length(areas) * np.tile(weights, len(own.cells))
+    masses = np.exp(classes.log_rho((points + feet.points) / 2)) * feet.distances * elements
+    coarse = (classes.landmarks.coarseness(own.points[own.corners]) > 3) | (own.kinks[own.cells].max(axis=1) > 0.3)
+    apart = (feet.distances > 0.2 * sizes) | (dot(unit(areas), feet.normals) < 0.95) | coarse.repeat(len(local))
+    nearby = np.exp(classes.log_rho(points[apart])) * np.maximum(feet.distances, sizes)[apart] * elements[apart]
+    return float(masses.sum()), float(masses[apart].sum() + nearby.sum())
 
 
 def area(boundary: Boundary) -> float:

@@ -28,22 +28,27 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
         here = motion.contact(boundary, uses_curvature) if displacement.any() else at
         return motion.correction(boundary, here, law(here) - spring * motion.at_points(displacement))
 
-    reaction = np.maximum(motion.stiffening(at, law), 0) + spring + 1e-3
+    reaction = np.maximum(motion.stiffening(at, law), 0) + 1e-3
+    restrained = np.zeros(len(limit), dtype=bool)
     for _ in range(6):
-        motion.linearise(base, at, reaction)
+        motion.linearise(base, at, reaction + spring)
         step = correction(np.zeros(len(limit)))
         excess = np.abs(step) / limit
-        if excess.max() <= 1:
+        if excess.max() <= 0.7:
             break
-        # Stiffen where the step is too long: unlike clipping it, that keeps the boundary smooth.
-        factor = np.maximum(1.5 * np.minimum(excess[base.cells].max(axis=1), 10) - 1, 0)
-        reaction += np.repeat(factor, per_cell) * (reaction + np.repeat(limit[base.cells].min(axis=1), per_cell) ** -2 / 4)
-    displacement, converged = fixed_point(correction, np.clip(step, -limit, limit), precision, limit, 20)
+        # Add springs where the step is too long: unlike clipping it, that keeps the boundary smooth.
+        factor = np.maximum(2.2 * np.minimum(excess[base.cells].max(axis=1), 10) - 1, 0)
+        softest = np.repeat(limit[base.cells].min(axis=1), per_cell) ** -2 / 4
+        spring += np.repeat(factor, per_cell) * (reaction + spring + softest)
+        restrained[base.cells[factor > 0]] = True
+    displacement, converged = fixed_point(correction, np.clip(step, -limit, limit), precision, 1.5 * limit, 20)
     for _ in range(5):
         moved = motion.boundary(displacement)
         folded = qualities(moved) < np.minimum(0.1, qualities(base) / 2)
         if not folded.any():
             break
         near = base.node_means(folded.astype(float)) > 0
-        displacement, converged = displacement * (1 - base.node_means(near[base.cells].any(axis=1) * 0.6)), False
-    return moved, converged
+        share = base.node_means(np.where(near[base.cells].any(axis=1), 0.6, 0.0))
+        displacement, restrained = displacement * (1 - share), restrained | (share > 0)
+    # A node that was held back may have many times as far still to go.
+    return moved, converged and bool((np.abs(displacement) <= precision)[restrained].all())

@@ -152,6 +152,12 @@ class Boundary:
         return self.node_means(self.curvatures(NODES[self.dimension - 1])[0])
 
     @cached_property
+    def total_curvature(self) -> Floats:
+        """√Σκ² at the nodes of a quadratic boundary, from the middles of the cells around each."""
+        mean, gauss = self.curvatures(np.full((1, self.dimension - 1), 1 / self.dimension))
+        return np.sqrt(np.abs(self.node_means((mean**2 - 2 * gauss)[:, 0])))
+
+    @cached_property
     def cell_sizes(self) -> Floats:
         """The root mean square of each cell's edge lengths."""
         ends = self.points[self.cells[:, EDGES[self.dimension - 1]]]
@@ -174,6 +180,15 @@ class Boundary:
     @property
     def component_count(self) -> int:
         return 0 if self.is_empty else int(self.node_components.max()) + 1
+
+    def component_maxima(self, values: Floats) -> Floats:
+        """The largest of the nodal `values` on each component."""
+        result = np.full(self.component_count, -np.inf)
+        np.maximum.at(result, self.node_components, values)
+        return result
+
+    def component_means(self, values: Floats) -> Floats:
+        return np.bincount(self.node_components, values) / np.bincount(self.node_components)
 
     @cached_property
     def rim(self) -> Ints:

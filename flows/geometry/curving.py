@@ -26,10 +26,10 @@ def projected(mesh: Boundary, shape: Boundary) -> Boundary:
     return settle(settle(mesh, 0).quadratic(), len(mesh.points))
 
 
-def faired(mesh: Boundary, strength: Floats | float = 1.0) -> Boundary:
-    """A smooth quadratic boundary near a noisy linear one. Rims stay, as do nodes of `strength` 0."""
+def faired(mesh: Boundary) -> Boundary:
+    """A smooth quadratic boundary near a noisy linear one. Rims stay."""
     normals = smoothed_normals(mesh, 1)
-    free = strength * ~mesh.on_walls.any(axis=(1, 2))
+    free = ~mesh.on_walls.any(axis=(1, 2))
     first, second = mesh.cells[:, EDGES[mesh.dimension - 1]].transpose(2, 0, 1)
     ends = np.concatenate([first, second]).ravel()
     points = mesh.points
@@ -62,5 +62,5 @@ def centred(boundary: Boundary) -> Boundary:
         sideways = unit(np.cross(chord, boundary.normals[middles])) * ~boundary.on_walls[middles].any(axis=(1, 2))[:, None]
         offset -= dot(offset, sideways)[:, None] * sideways
     points = boundary.points.copy()
-    points[middles] = centre + offset
+    points[middles] = np.clip(centre + offset, *boundary.box.T)
     return boundary.moved(points)

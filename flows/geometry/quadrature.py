@@ -1,29 +1,38 @@
-"""Adaptive integration over quadratic cells."""
+"""Adaptive integration over quadratic cells, and along many segments at once."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from flows.arrays import Floats
+from flows.arrays import Floats, Ints, Mask
 from flows.geometry.element import CHILDREN, EDGES, NODES, gauss_rule, shape_gradients, shape_values
 
 MOST_HALVINGS = 20
 MOST_CELLS = 400_000
-BLOCK = 8192
+BLOCK = 2048
+# Lobatto's rule, whose ends see any jump, and its difference from Simpson's. The ends stay just inside a segment.
+LOBATTO_POINTS = 0.5 + np.array([-1 + 1e-9, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1 - 1e-9]) / 2
+LOBATTO_WEIGHTS = np.array([[9, 49, 64, 49, 9], [-21, 49, -56, 49, -21]]).T / 180
 
 type Integrand = Callable[[Floats, Floats], Floats]
 """From interpolated nodal data (n, c) and its derivatives (n, k, c), the integrand (n,) on the reference cell."""
 
 
 def integrate(cells: Floats, integrand: Integrand, coarseness: Callable[[Floats], Floats], accuracy: float) -> float:
-    """Integrate over cells given by nodal data (cells, 3 or 6 nodes, c).
+    return float(cell_integrals(cells, integrand, coarseness, accuracy).sum())
+
+
+def cell_integrals(
+    cells: Floats, integrand: Integrand, coarseness: Callable[[Floats], Floats], accuracy: float
+) -> Floats:
+    """The integral over each of the cells, which are given by nodal data (cells, 3 or 6 nodes, c).
 
     A cell is halved while `coarseness` of it exceeds 1, or two rules differ on it by more than its share of `accuracy`.
     """
     k = {3: 1, 6: 2}[cells.shape[1]]
     corners = NODES[k][CHILDREN[k]]
     halving = shape_values(np.concatenate([corners, corners[:, EDGES[k]].mean(axis=2)], axis=1))
-    total, allowed = 0.0, accuracy / np.sqrt(len(cells) + 1)
+    totals, owners, allowed = np.zeros(len(cells)), np.arange(len(cells)), accuracy / np.sqrt(len(cells) + 1)
     for halvings in range(MOST_HALVINGS + 1):
         last = halvings == MOST_HALVINGS or len(cells) > MOST_CELLS
         split = (coarseness(cells) > 1) & (not last)
@@ -32,12 +41,38 @@ def integrate(cells: Floats, integrand: Integrand, coarseness: Callable[[Floats]
             rough, good = (_sums(cells[block], integrand, k, order) for order in ((4, 5) if k == 1 else (2, 3)))
             # The better rule is much nearer the truth than the two are to each other.
             split[block] = (np.abs(good - rough) > 4 * allowed) & (not last)
-            total += good[~split[block]].sum()
+            np.add.at(totals, owners[block], np.where(split[block], 0, good))
         if not split.any():
             break
-        cells = (halving @ cells[split, None]).reshape(-1, *cells.shape[1:])
+        cells, owners = (halving @ cells[split, None]).reshape(-1, *cells.shape[1:]), owners[split].repeat(2 * k)
         allowed /= np.sqrt(2)
-    return float(total)
+    return totals
+
+
+def segment_integrals(
+    integrand: Callable[[Ints, Floats], Floats],
+    too_long: Callable[[Ints, Floats], Mask],
+    ends: Floats,
+    precision: float,
+) -> Floats:
+    """The integrals of a function ≥ 0 between ends (n, 2), each to `precision` of their mean. It may jump.
+
+    Both functions take the numbers of some segments (m,), and places (m, q) on them.
+    """
+    totals, owners, allowed = np.zeros(len(ends)), np.arange(len(ends)), 0.0
+    for halvings in range(MOST_HALVINGS + 1):
+        split = too_long(owners, ends) & (halvings < MOST_HALVINGS)
+        ready = np.flatnonzero(~split)
+        start, width = ends[ready, :1], ends[ready, 1:] - ends[ready, :1]
+        good, change = np.abs(width * (integrand(owners[ready], start + width * LOBATTO_POINTS) @ LOBATTO_WEIGHTS)).T
+        allowed = max(allowed, precision * (totals.sum() + good.sum()) / (len(totals) + 1), 1e-30)
+        # Where the function is smooth, the relative error is about the square of Simpson's.
+        split[ready] = (np.minimum(change, 300 * change**2 / (good + 1e-300)) > allowed) & (halvings < MOST_HALVINGS)
+        totals += np.bincount(owners[ready], np.where(split[ready], 0, good), len(totals))
+        if not split.any():
+            break
+        owners, ends = owners[split].repeat(2), (ends[split] @ [[1, 0.5, 0.5, 0], [0, 0.5, 0.5, 1]]).reshape(-1, 2)
+    return totals
 
 
 def _sums(cells: Floats, integrand: Integrand, k: int, order: int) -> Floats:

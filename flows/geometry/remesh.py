@@ -34,10 +34,7 @@ def remeshed(boundary: Boundary, sizes: Floats, keep_creases: bool = False) -> B
 
 def component_diameters(boundary: Boundary) -> Floats:
     """The diagonal of each component's bounding box."""
-    order = np.argsort(boundary.node_components, kind="stable")
-    starts = np.searchsorted(boundary.node_components[order], np.arange(boundary.component_count))
-    points = boundary.points[order]
-    return length(np.maximum.reduceat(points, starts) - np.minimum.reduceat(points, starts))
+    return length(np.column_stack([boundary.component_maxima(x) + boundary.component_maxima(-x) for x in boundary.points.T]))
 
 
 def graded(boundary: Boundary, sizes: Floats, slope: float = GRADING) -> Floats:

@@ -19,15 +19,16 @@ def smoothed_normals(boundary: Boundary, passes: int) -> Floats:
 
 
 def turning(boundary: Boundary, passes: int = 0) -> Floats:
-    """About the largest principal curvature at each node, from how the normal turns over `passes` + 1 rings of cells."""
-    normals = smoothed_normals(boundary, passes) if passes else boundary.normals
+    """√Σκ² at each node. With `passes`, from the turn of normals smoothed over so many rings, which suits rough meshes."""
+    if not passes:
+        return boundary.total_curvature + 1e-9
+    normals = smoothed_normals(boundary, passes)
     ends = boundary.cells[:, EDGES[boundary.dimension - 1]]
     turns = normals[ends[..., 1]] - normals[ends[..., 0]]
-    squares = boundary.cell_sizes**2
-    turn, size = boundary.node_means(dot(turns, turns).mean(axis=1)), boundary.node_means(squares)
+    turn, size = boundary.node_means(dot(turns, turns).mean(axis=1)), boundary.node_means(boundary.cell_sizes**2)
     for _ in range(passes):
         turn, size = (boundary.node_means(nodal[boundary.corners].mean(axis=1)) for nodal in (turn, size))
-    return np.sqrt(turn / size * (1.0 if boundary.dimension == 2 else 1.5)) + 1e-9
+    return np.sqrt(turn / size * (boundary.dimension - 1)) + 1e-9
 
 
 def curvature_slope(boundary: Boundary) -> Floats:

@@ -1,19 +1,21 @@
-"""Changes of topology: a boundary is contoured again from its signed distance, blurred where it is in trouble."""
+"""Changes of topology: components are dropped, necks cut, and overlaps resolved by contouring again."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
+from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary, length
 from flows.geometry.contour import contour
 from flows.geometry.grid import Grid, diameters
 from flows.geometry.locator import encloses, nearest, short_of_reach, windings
 from flows.geometry.remesh import graded
 
-MOST_CELLS = 3_000_000
+MOST_CELLS = 2_000_000
 
 
 def without_components(boundary: Boundary, dropped: Mask) -> Boundary:
@@ -37,6 +39,29 @@ def simplifications(boundary: Boundary) -> list[Boundary]:
     return result
 
 
+def cut_and_capped(surface: Boundary, trouble: Ints) -> Boundary | None:
+    """A linear mesh without the triangles at `trouble` nodes, each hole closed by a fan. None if a hole meets a wall."""
+    doomed = np.zeros(len(surface.points), dtype=bool)
+    doomed[trouble] = True
+    while True:
+        removed = doomed[surface.cells].any(axis=1)
+        if surface.on_walls[surface.cells[removed]].any():
+            return None
+        kept = replace(surface, cells=surface.corners[~removed])
+        edges = kept.rim[~surface.on_walls[kept.rim].any(axis=(1, 2, 3))]
+        # Holes that touch at a node become one.
+        shared = np.bincount(edges[:, 0], minlength=len(doomed)) > 1
+        if not shared.any():
+            break
+        doomed |= shared
+    graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(doomed),) * 2)
+    hole = np.unique(connected_components(graph, directed=False)[1][edges[:, 0]], return_inverse=True)[1]
+    centres = [np.bincount(hole, x) / np.bincount(hole) for x in surface.points[edges[:, 0]].T]
+    fans = np.column_stack([edges[:, ::-1], len(doomed) + hole])
+    points, cells = np.concatenate([surface.points, np.column_stack(centres)]), np.concatenate([kept.cells, fans])
+    return replace(surface, points=points, cells=cells).restricted(np.ones(len(cells), dtype=bool))
+
+
 def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: Ints) -> Boundary:
     """A linear mesh of the same set, without overlaps, and without parts thinner than `thinnest` near `trouble` nodes.
 
@@ -54,7 +79,12 @@ def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: In
         return np.isfinite(feet.distances) & (size > feet.least(spacing))
 
     grid = Grid.coarse(boundary.box, 7).refined(too_coarse, MOST_CELLS)
-    distances = nearest(boundary, grid.points).distances
+    if len(grid.cells) > MOST_CELLS:
+        raise TooFineError(f"a change of topology needs a grid of more than {MOST_CELLS:,} cells")
+    # Only distances of the size of a node's own cells shape the contour.
+    near = np.zeros(len(grid.points))
+    np.maximum.at(near, grid.cells, diameters(grid.points[grid.cells])[:, None])
+    distances = np.minimum(nearest(boundary, grid.points, within=near).distances, near)
     level = np.where(encloses(boundary, grid.points), distances, -distances)
     away, source = KDTree(boundary.points[trouble]).query(grid.points)
     level = _blurred(grid, level, np.clip(2 - away / (3 * thinnest[trouble][source]), 0, 1))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from flows.domain import LOG_DECLINE
-from flows.errors import SolverError
+from flows.errors import SolverError, TooFineError
 from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
@@ -16,7 +16,7 @@ from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
 from flows.methods.trajectory import ILL_POSED, MOST_WORK, Trajectory
-from flows.methods.upkeep import TooFineError, from_polyhedron, resized
+from flows.methods.upkeep import from_polyhedron, resized
 from flows.results import OK
 
 MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}

@@ -34,22 +34,22 @@ class Gauge:
     def thinnest(self, importance: Floats) -> Floats:
         """The radius below which a neck is cut and a component has vanished."""
         finest = self.domain.classes.landmarks.finest
-        core = min(0.1 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
+        core = min(0.2 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
         return np.minimum(core / importance ** (2 / 3), max(finest / 3, 0.05))
 
     def sizes(self, boundary: Boundary, importance: Floats) -> Floats:
         """Edge lengths at the nodes of a smooth boundary."""
         curvature = turning(boundary)
         allowed = self.accuracy / importance
-        # Quadratic interpolation errs by about |∇W|h³/60 + κ³h⁴/60.
-        precise = np.minimum(np.cbrt(60 * allowed / (curvature_slope(boundary) + 1e-9)), (60 * allowed / curvature**3) ** 0.25)
+        # Quadratic interpolation errs by about |∇W|h³/60 + κ³h⁴/90.
+        precise = np.minimum(np.cbrt(60 * allowed / (curvature_slope(boundary) + 1e-9)), (90 * allowed / curvature**3) ** 0.25)
         return self._limited(boundary, boundary.normals, curvature, importance, precise)
 
-    def first_sizes(self, contour: Boundary, importance: Floats, passes: int = 2) -> Floats:
+    def first_sizes(self, contour: Boundary, importance: Floats, passes: int) -> Floats:
         """Edge lengths for a rough contour, whose own curvature is mostly noise."""
-        normals = smoothed_normals(contour, passes)
+        normals = smoothed_normals(contour, 1)
         curvature = turning(contour, passes)
-        return self._limited(contour, normals, curvature, importance, (40 * self.accuracy / importance / curvature**3) ** 0.25)
+        return self._limited(contour, normals, curvature, importance, (60 * self.accuracy / importance / curvature**3) ** 0.25)
 
     def _limited(self, boundary: Boundary, normals: Floats, curvature: Floats, importance: Floats, sizes: Floats) -> Floats:
         core, tail = TURN[boundary.dimension]

@@ -33,7 +33,7 @@ class Proposal:
     def of(setting: Setting, bulk: BulkSolution, methods: list[str], effort: int) -> "Proposal":
         """Collective."""
         middle, *others = (bulk.contour(level) for level in (0, -DOUBTFUL_LEVEL, DOUBTFUL_LEVEL))
-        rivals = [other for other in others if not alike(setting.domain, middle, other, cells=2)]
+        rivals = [other for other in others if not alike(setting.domain, other, middle, cells=2)]
         bounds = {"perimeter": bulk.lower_bound, "adversarial": bulk.transport_bound}
         return Proposal([middle, *rivals], {method: bounds[method]() for method in methods}, effort)
 

@@ -63,7 +63,7 @@ class Search:
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
         solved = (candidate.boundary for candidate in self._candidates if candidate.answer.status == AT_REST)
-        if any(alike(self.setting.domain, start, known, cells=1.5) for known in solved):
+        if any(alike(self.setting.domain, start, known, cells=1) for known in solved):
             return
         try:
             self.add(self._with_reach_checked(self._equation(start).shape_from(start)))

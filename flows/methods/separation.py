@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flows.arrays import Floats
+from flows.arrays import Floats, Mask
 from flows.domain import Domain
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
@@ -12,9 +12,13 @@ def distances_to(other: Boundary, points: Floats) -> Floats:
     return np.full(len(points), np.inf) if other.is_empty else nearest(other, points).distances
 
 
+def _promised(domain: Domain, boundary: Boundary) -> Mask:
+    return domain.classes.log_rho(boundary.points) >= domain.around(boundary.points).log_promised
+
+
 def promised_nodes(domain: Domain, boundary: Boundary) -> Floats:
     """The nodes at which the tolerance is promised."""
-    return boundary.points[domain.classes.log_rho(boundary.points) >= domain.around(boundary.points).log_promised]
+    return boundary.points[_promised(domain, boundary)]
 
 
 def hausdorff(domain: Domain, first: Boundary, second: Boundary) -> float:
@@ -25,15 +29,17 @@ def hausdorff(domain: Domain, first: Boundary, second: Boundary) -> float:
     return float(max(distances_to(other, promised_nodes(domain, own)).max(initial=0) for own, other in pairs))
 
 
-def alike(domain: Domain, first: Boundary, second: Boundary, cells: float) -> bool:
-    """Whether each lies within so many of its own cell sizes of the other, where the tolerance is promised."""
-    if first.is_empty and second.is_empty:
-        return first.corner_inside == second.corner_inside
-    for own, other in ((first, second), (second, first)):
-        centres = own.points[own.corners].mean(axis=1)
-        chosen = domain.classes.log_rho(centres) >= domain.around(own.points).log_promised
-        if chosen.any():
-            sizes = own.node_means(own.cell_sizes)[own.corners].max(axis=1)
-            if (distances_to(other.quadratic(), centres[chosen]) > cells * sizes[chosen]).any():
-                return False
-    return True
+def alike(domain: Domain, rough: Boundary, known: Boundary, cells: float) -> bool:
+    """Whether two boundaries stay within so many cells of `known` of each other, where the tolerance is promised."""
+    if rough.is_empty and known.is_empty:
+        return rough.corner_inside == known.corner_inside
+    if rough.is_empty or known.is_empty:
+        return False
+    rough, known = rough.quadratic(), known.quadratic()
+    allowed = cells * known.node_means(known.cell_sizes)
+    feet = nearest(known, promised_nodes(domain, rough))
+    chosen = _promised(domain, known)
+    return bool(
+        (feet.distances <= allowed[feet.nodes].max(axis=1)).all()
+        and np.isfinite(nearest(rough, known.points[chosen], within=allowed[chosen]).distances).all()
+    )

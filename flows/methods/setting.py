@@ -58,7 +58,7 @@ class Setting:
 
     def event(self, event: Event, time_unit: float) -> Event:
         place = None if event.place is None else self.centre + self.scale * event.place
-        return replace(event, epsilon=event.epsilon * time_unit, place=place)
+        return replace(event, epsilon=float(event.epsilon * time_unit), place=place)
 
     def working(self, boundary: Boundary) -> Boundary:
         return replace(boundary, points=(boundary.points - self.centre) / self.scale, box=self.domain.box).with_rim_on_walls()

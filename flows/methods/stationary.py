@@ -7,6 +7,7 @@ import numpy as np
 from flows.arrays import Floats
 from flows.bayes import bayes_level
 from flows.domain import Domain
+from flows.errors import TooFineError
 from flows.fem.laws import Law
 from flows.fem.motion import Motion
 from flows.fem.relaxation import relaxed
@@ -17,7 +18,7 @@ from flows.geometry.remesh import graded
 from flows.geometry.roots import snapped
 from flows.methods.answer import Answer
 from flows.methods.gauge import Gauge
-from flows.methods.upkeep import TooFineError, check_size, from_contour, is_sound, mended, resized
+from flows.methods.upkeep import check_size, from_contour, is_sound, mended, resized
 from flows.results import OK
 
 # Halving the cells divides the error by 8 in the limit; the estimate counts on 4.
@@ -84,7 +85,7 @@ class Equation(ABC):
             fine, doubt = self.settle(fine, gauge.finer(8))
         errors = gauge.importance(fine.points) * np.abs(dot(fine.points - halved.points, fine.normals)) / (SAFE_GAIN - 1)
         if DEBUG: print("halved", len(fine.cells), errors.max()/self.tolerance, np.quantile(errors,.99)/self.tolerance, doubt, len(self_intersections(fine)), fine.points[errors.argmax()], gauge.importance(fine.points)[errors.argmax()])
-        return fine, errors, np.inf if len(self_intersections(fine)) else float(errors.max()) + doubt
+        return fine, errors, np.inf if len(self_intersections(fine)) else float(np.hypot(errors.max(), doubt))
 
     def _settled(self, boundary: Boundary, gauge: Gauge, patience: int = 2) -> tuple[Boundary, bool]:
         """Settle and remesh in turn, until the boundary rests on a mesh that suits it, or has rested `patience` times."""

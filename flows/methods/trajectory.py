@@ -6,7 +6,7 @@ import numpy as np
 
 from flows.arrays import Floats, Mask
 from flows.domain import Domain
-from flows.errors import SolverError
+from flows.errors import SolverError, TooFineError
 from flows.fem.laws import Contact, Law, bayes_mobility, crossing_strength
 from flows.fem.motion import Motion
 from flows.fem.stepping import Step, take_step
@@ -14,7 +14,7 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
 from flows.geometry.roughness import turning
 from flows.methods.gauge import Gauge
-from flows.methods.upkeep import TooFineError, mended
+from flows.methods.upkeep import dropped, mended
 from flows.results import Event
 
 # The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
@@ -91,7 +91,7 @@ class Trajectory:
             if step is not None and excess <= 1:
                 break
         self.time = end if count == 1 else self.time + span
-        self._accept(step, span)
+        self._accept(step, span, end)
 
     def _give_up(self) -> None:
         """The speed has no bound. That is how the crossing is lost, if it is nearly lost already."""
@@ -101,19 +101,31 @@ class Trajectory:
         self._stop_where_degenerate(margins - margins.min(), None, 0.0)
         self.span = np.inf
 
-    def _accept(self, step: Step, span: float) -> None:
+    def _accept(self, step: Step, span: float, end: float) -> None:
         assert self.motion is not None
         before = self._margins(self.boundary)
         moved = self.boundary = self.motion.boundary(step.displacement)
         self.gauge = replace(self.gauge, domain=self.first_domain.around(moved.points))
         self._stop_where_degenerate(self._margins(moved), before, span)
-        self.boundary, changes = mended(moved, self.gauge)
-        for change in changes:
-            if self.gauge.importance(change.place[None])[0] == 1:
-                self.events.append(Event(self.method, self.time, change.kind, change.place))
+        lives = self._lives(moved, step.speed)
+        doomed = 2 * lives < end - self.time
+        living, last_changes = dropped(moved, doomed, self.gauge)
+        self.boundary, changes = mended(living, self.gauge)
+        for change, delay in zip(last_changes + changes, [*lives[doomed], *np.zeros(len(changes))], strict=True):
+            if change.matters:
+                self.events.append(Event(self.method, self.time + delay, change.kind, change.place))
         self.speed = step.speed
         if self.boundary is not moved and not self.boundary.is_empty:
             self.speed = nearest(moved, self.boundary.points).interpolate(step.speed)
+
+    def _lives(self, boundary: Boundary, speed: Floats) -> Floats:
+        """How long each closed component has left, if it is a small ball or a thin ring that shrinks all over; else inf."""
+        # With V proportional to H, the radius H/Σκ² goes to 0 like the square root of the time left.
+        curvature = turning(boundary)
+        lives = boundary.mean_curvature / (2 * curvature**2 * np.where(speed == 0, np.nan, -speed))
+        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(self.gauge.importance(boundary.points)) > 1 / 8)
+        lives = np.where(collapsing & ~boundary.on_walls.any(axis=(1, 2)), lives, np.inf)
+        return boundary.component_means(lives)
 
     def _margins(self, boundary: Boundary) -> Floats:
         """How far each node is from losing the strict crossing: 1 is usual, and 0 is lost."""

@@ -1,25 +1,24 @@
 """Keep a moving boundary well meshed and embedded, changing its topology where it must."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
-from flows.errors import SolverError
+from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary, dot, length
-from flows.geometry.curving import faired, projected
+from flows.geometry.curving import centred, faired, projected
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, remeshed
 from flows.geometry.roughness import qualities, turning
-from flows.geometry.surgery import recontoured, without_components
+from flows.geometry.surgery import cut_and_capped, recontoured, without_components
 from flows.methods.gauge import Gauge
 
 MOST_CELLS = {2: 20_000, 3: 400_000}
-
-
-class TooFineError(SolverError):
-    """The accuracy needs more cells than the limit."""
+# Cell size over the size wanted, for most cells and for all. A fresh surface mesh has 1.45 and 2.
+LARGEST_EXCESS = {2: (1.4, 1.9), 3: (1.65, 2.5)}
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Change:
 
     kind: str
     place: Floats
+    matters: bool  # whether it happens where the tolerance applies
 
 
 def cells_needed(boundary: Boundary, sizes: Floats) -> float:
@@ -62,21 +62,26 @@ def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Bounda
     """The boundary itself if its cells are well shaped and of about the right size; otherwise a new mesh of it."""
     if boundary.is_empty:
         return boundary
-    sizes = (gauge.sizes if smooth else gauge.first_sizes)(boundary, gauge.importance(boundary.points))
+    importance = gauge.importance(boundary.points)
+    sizes = gauge.sizes(boundary, importance) if smooth else gauge.first_sizes(boundary, importance, passes=0)
     excess = boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)
-    fits = np.quantile(excess, 0.98) < 1.4 and excess.max() < 1.9 and excess.min() > 0.08
-    if fits and qualities(boundary).min() > 0.2 and len(boundary.cells) < 2 * cells_needed(boundary, sizes) + 30:
+    usual, worst = LARGEST_EXCESS[boundary.dimension]
+    fits = np.quantile(excess, 0.98) < usual and excess.max() < worst and excess.min() > 0.08
+    if fits and qualities(boundary).min() > 0.3 and len(boundary.cells) < 2 * cells_needed(boundary, sizes) + 30:
         return boundary
     return resized(boundary, sizes)
 
 
-def _with_corner_checked(boundary: Boundary) -> Boundary:
-    """A rim that slides can pass the corner by which a boundary tells its sides apart."""
-    if not len(boundary.rim):
+def _kept_in_box(boundary: Boundary, gauge: Gauge) -> Boundary:
+    """Walls simply stop the massless tails. Elsewhere a rim can slide past the corner that tells the sides apart."""
+    beyond = _beyond_walls(boundary)
+    if not beyond.any():
         return boundary
+    if (gauge.domain.classes.log_rho(boundary.points[beyond]) < gauge.domain.log_floor + 1).all():
+        return boundary.moved(np.clip(boundary.points, *boundary.box.T))
     corner = boundary.box[None, :, 1]
     feet = nearest(boundary, corner)
-    if feet.distances[0] > 3 * boundary.cell_sizes[feet.cells[0]] or not _beyond_walls(boundary).any():
+    if feet.distances[0] > 3 * boundary.cell_sizes[feet.cells[0]]:
         return boundary
     return replace(boundary, corner_inside=bool(dot(corner - feet.points, feet.normals)[0] < 0))
 
@@ -87,7 +92,7 @@ def _beyond_walls(boundary: Boundary) -> Mask:
 
 def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Boundary, list[Change]]:
     """Remove what has vanished, cut necks, join what overlaps, and remesh if needed."""
-    boundary, changes = _without_vanished(_with_corner_checked(boundary), gauge)
+    boundary, changes = _without_vanished(_kept_in_box(boundary, gauge), gauge)
     if boundary.is_empty:
         return boundary, changes
     importance = gauge.importance(boundary.points)
@@ -98,14 +103,13 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
             return well_meshed(boundary, gauge, smooth), changes
         except RemeshError:
             trouble = boundary.cells[np.argmin(qualities(boundary))]
-    # Cells that have run into each other hide any finer detail.
-    thinnest[trouble] = np.maximum(thinnest[trouble], boundary.node_means(boundary.cell_sizes)[trouble] / 2)
-    rough = recontoured(boundary, gauge.first_sizes(boundary, importance), thinnest, trouble)
-    rebuilt = from_contour(_without_vanished(rough, gauge)[0], gauge)
-    if not rebuilt.is_empty:
-        rebuilt = _restored(rebuilt, boundary, trouble, thinnest)
+    if not gauge.least_size:  # what is nearly as thin goes in the same operation
+        trouble = np.union1d(trouble, np.flatnonzero(turning(boundary) * thinnest > 0.6))
+    t0=time.time()
+    rebuilt = _operated(boundary, gauge, trouble, thinnest, gauge.first_sizes(boundary, importance, passes=0))
+    if DEBUG: print("surgery", kind, len(trouble), importance[trouble].max(), len(boundary.cells), len(rebuilt.cells), _topology(boundary), _topology(rebuilt), time.time()-t0)
     if _topology(rebuilt) != _topology(boundary):
-        changes.append(Change(kind, boundary.points[trouble[np.argmax(importance[trouble])]]))
+        changes.append(Change(kind, boundary.points[trouble[np.argmax(importance[trouble])]], importance[trouble].max() == 1))
     return rebuilt, changes
 
 
@@ -116,12 +120,18 @@ def _topology(boundary: Boundary) -> tuple[int, int, bool]:
 def _without_vanished(boundary: Boundary, gauge: Gauge) -> tuple[Boundary, list[Change]]:
     if boundary.is_empty:
         return boundary, []
-    counts = np.bincount(boundary.node_components)
-    centres = np.column_stack([np.bincount(boundary.node_components, x) / counts for x in boundary.points.T])
-    vanished = component_diameters(boundary) < 6 * gauge.thinnest(gauge.importance(centres))
+    thinnest = -boundary.component_maxima(-gauge.thinnest(gauge.importance(boundary.points)))
+    return dropped(boundary, component_diameters(boundary) < 6 * thinnest, gauge)
+
+
+def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary, list[Change]]:
+    """Without the components that have vanished."""
     if not vanished.any():
         return boundary, []
-    return without_components(boundary, vanished), [Change("a component vanishes", x) for x in centres[vanished]]
+    centres = np.column_stack([boundary.component_means(x) for x in boundary.points.T])
+    matters = boundary.component_maxima(gauge.importance(boundary.points)) == 1
+    changes = [Change("a component vanishes", centres[label], matters[label]) for label in np.flatnonzero(vanished)]
+    return without_components(boundary, vanished), changes
 
 
 def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
@@ -135,16 +145,34 @@ def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
     return np.concatenate(list(kinds.values())), first
 
 
-def _restored(rebuilt: Boundary, old: Boundary, trouble: Ints, thinnest: Floats) -> Boundary:
-    """Away from the trouble, move a contoured mesh back onto the old, precise shape."""
+def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats) -> Boundary:
+    """Cut the trouble out if that leaves a sound surface; otherwise contour the whole boundary again."""
+    # Cells that have run into each other hide any finer detail.
+    thinnest[trouble] = np.maximum(thinnest[trouble], old.node_means(old.cell_sizes)[trouble] / 2)
     away, source = KDTree(old.points[trouble]).query(old.points)
-    near = away < 7 * thinnest[trouble][source]
-    intact = old.restricted(~near[old.cells].any(axis=1))
-    if intact.is_empty:
-        return rebuilt
-    return projected(rebuilt, intact)
+    extent = away / thinnest[trouble][source]
+    sizes = np.maximum(sizes, np.where(extent < 4, 0.8 * thinnest[trouble][source], 0))
+
+    def restored(rough: Boundary, margin: float) -> Boundary:
+        """Remesh, and beyond the margin around the trouble go back onto the old, precise shape."""
+        rough = _without_vanished(rough, gauge)[0]
+        if rough.is_empty:
+            return Boundary.empty(rough.box, rough.corner_inside)
+        mesh = faired(remeshed(rough, nearest(old, rough.points).least(sizes)))
+        intact = old.restricted((extent > margin)[old.cells].all(axis=1))
+        return mesh if intact.is_empty else centred(projected(mesh, intact))
+
+    capped = cut_and_capped(old, trouble) if old.dimension == 3 and not _beyond_walls(old).any() else None
+    if capped is not None and not len(self_intersections(capped)):
+        with suppress(RemeshError):
+            if (result := restored(capped, 3)).is_empty or is_sound(result):
+                return result
+    if DEBUG: print("recontour")
+    return restored(recontoured(old, sizes, thinnest, trouble), 7)
 
 
 def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
     """A mesh of a user's polygon or polyhedron, which may have slivers and creases."""
-    return resized(start, gauge.first_sizes(start, gauge.importance(start.points)))
+    return resized(start, gauge.first_sizes(start, gauge.importance(start.points), passes=1))
+import os, time
+DEBUG = os.environ.get("DEBUG")
