@@ -1,0 +1,1 @@
+"""The mass in the band within ε of a boundary."""

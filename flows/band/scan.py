@@ -1,0 +1,155 @@
+"""The band of any boundary, scanned by parallel lines.
+
+On each line the points within ε of the flat facets are known exactly, whatever the corners, necks and walls. What is
+left is to integrate the lines' masses over their places, in one dimension less.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flows.arrays import Floats, Mask
+from flows.band.chords import band_chords
+from flows.band.rays import line_masses
+from flows.densities.classes import Classes
+from flows.densities.landmarks import Landmarks
+from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
+from flows.geometry.element import EDGES, NODES, barycentric
+from flows.geometry.facet_tree import bounding_boxes
+from flows.geometry.grid import Grid, diameters
+from flows.geometry.locator import encloses
+from flows.geometry.quadrature import integrate
+
+# Curved cells are halved until they are flat enough, or would give more facets than this.
+MOST_FACETS = 40_000
+# By dimension: the cells along the longest side of the first grid of lines.
+FIRST_CELLS = {2: 256, 3: 16}
+
+
+def scanned_mass(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
+    """The mass of f₀ outside A, and of f₁ inside it, within ε of a quadratic boundary."""
+    mesh = _flattened(boundary, accuracy)
+
+    def counted(points: Floats) -> tuple[Mask, Mask]:
+        inside = encloses(mesh, points)
+        return ~inside, inside
+
+    walls = mesh.box if len(mesh.rim) else classes.support
+    return _Scan(classes, mesh.points[mesh.cells], epsilon, walls, counted, accuracy).total()
+
+
+def scanned_disagreement(classes: Classes, first: Boundary, second: Boundary, accuracy: float) -> float:
+    """ρ(A △ B), for quadratic boundaries in one box."""
+    meshes = _flattened(first, accuracy), _flattened(second, accuracy)
+
+    def counted(points: Floats) -> tuple[Mask, Mask]:
+        differ = encloses(meshes[0], points) != encloses(meshes[1], points)
+        return differ, differ
+
+    facets = np.concatenate([mesh.points[mesh.cells] for mesh in meshes])
+    return _Scan(classes, facets, 0.0, first.box, counted, accuracy).total()
+
+
+def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
+    """Flat facets that lie as much inside the curved cells as outside."""
+    d = boundary.dimension
+    if boundary.bulges.max() <= 1e-9 * boundary.cell_sizes.max():
+        return replace(boundary, cells=boundary.corners).restricted(np.ones(len(boundary.cells), dtype=bool))
+    while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= MOST_FACETS:
+        boundary = boundary.subdivided()
+    ends = boundary.points[boundary.cells[:, EDGES[d - 1]]].mean(axis=2)
+    middles = boundary.cells[:, d:]
+    heights = dot(boundary.points[middles] - ends, boundary.normals[middles]).mean(axis=1)
+    # A cell stands off its flat children by a quarter of that height, and a curve by 2/3 of this on average.
+    lift = boundary.node_means(heights * (1 / 6 if d == 2 else 1 / 4))[:, None] * boundary.normals
+    return boundary.linear().moved(boundary.points + np.where(boundary.on_walls.any(axis=2), 0, lift))
+
+
+class _Scan:
+    """Lines cut into pieces: those within ε of the facets or, with ε = 0, all. `counted` tells where f₀ and f₁ count."""
+
+    def __init__(
+        self,
+        classes: Classes,
+        facets: Floats,
+        epsilon: float,
+        walls: Floats | None,
+        counted: Callable[[Floats], tuple[Mask, Mask]],
+        accuracy: float,
+    ) -> None:
+        self.classes, self.facets, self.epsilon, self.accuracy = classes, facets, epsilon, accuracy
+        self._walls, self._counted = walls, counted
+        d = classes.dimension
+        # Along a flat face the lines' mass would jump, so they take a direction that no face is likely to hold.
+        frame = np.linalg.qr(np.sqrt([[2.0, 3.0, 5.0], [13.0, 1.0, 7.0], [6.0, 17.0, 1.0]])[:d, :d])[0].T
+        self.along, self.across = frame[0], frame[1:]
+        corners = facets @ np.pad(frame.T, [(0, 0), (0, 3 - d)])
+        corners = corners[KDTree(corners.mean(axis=1), leafsize=2).indices]
+        normals = unit(area_vectors(corners[:, 1:] - corners[:, :1])) if d == 3 else np.zeros((len(corners), 3))
+        facet_boxes = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
+        self._tree = corners, normals, facet_boxes, *bounding_boxes(corners)
+        self._landmarks = [density.landmarks() for density in classes.densities]
+        marks = classes.landmarks
+        self._peaks = Landmarks(marks.means @ self.across.T, self.across @ marks.covariances @ self.across.T, marks.reach)
+        self._details, self._widths = self._thin_places()
+
+    def total(self) -> float:
+        k = len(self.across)
+        reached = self.facets.reshape(-1, k + 1)
+        if self.epsilon == 0 and self._walls is not None:
+            reached = np.array(list(product(*self._walls)))
+        shadow = reached @ self.across.T
+        window = np.column_stack([shadow.min(axis=0) - self.epsilon, shadow.max(axis=0) + self.epsilon])
+        grid = Grid.coarse(window, FIRST_CELLS[k + 1])
+        return integrate(
+            barycentric(NODES[k]) @ grid.points[grid.cells],
+            lambda places, derivatives: self._masses(places) * np.abs(np.linalg.det(derivatives)),
+            self._coarseness,
+            self.accuracy / (20 if k == 1 else 1),
+        )
+
+    def _masses(self, places: Floats) -> Floats:
+        """The counted mass on the line through each place."""
+        pieces = band_chords(*self._tree, np.pad(places, [(0, 0), (0, 2 - places.shape[1])]), float(self.epsilon))
+        lines, ends = pieces[:, 0].astype(np.int64), pieces[:, 1:]
+        starts = places[lines] @ self.across
+        if self._walls is not None:
+            low, high = np.sort((self._walls - starts[:, :, None]) / self.along[:, None]).T
+            ends = np.clip(ends, low.max(axis=0)[:, None], high.min(axis=0)[:, None])
+        counted = self._counted(starts + ends.mean(axis=1)[:, None] * self.along)
+        result = np.zeros(len(places))
+        for label, landmarks in enumerate(self._landmarks):
+            chosen = np.flatnonzero(counted[label] & (ends[:, 0] < ends[:, 1]))
+            directions, volumes = (np.tile(row, (len(chosen), 1)) for row in (self.along, [1.0, 0.0, 0.0]))
+            log_f = partial(self.classes.log_f, label)
+            masses = line_masses(log_f, landmarks, starts[chosen], directions, ends[chosen], volumes, self.accuracy)
+            result += np.bincount(lines[chosen], masses, len(places))
+        return result
+
+    def _coarseness(self, cells: Floats) -> Floats:
+        """Above 1 where a peak, or the band of something thin, could hide between the lines. Cells have one size."""
+        corners = cells[:, : self.classes.dimension]
+        size = diameters(corners[:1])[0]
+        result = self._peaks.coarseness(corners) / 2
+        if (thin := self._widths < size / 2).any():
+            gaps = KDTree(self._details[thin]).query(corners.mean(axis=1), distance_upper_bound=0.7 * size)[0]
+            result[np.isfinite(gaps)] = 2
+        return result
+
+    def _thin_places(self) -> tuple[Floats, Floats]:
+        """Places along the facets' longest edges, and how narrow the band may be there, if its mass could matter."""
+        d = self.classes.dimension
+        ends = self.facets[:, EDGES[d - 1]]
+        sizes = length(ends[:, :, 1] - ends[:, :, 0])
+        start, end = ends[np.arange(len(ends)), sizes.argmax(axis=1)].transpose(1, 0, 2)
+        widths = 2 * self.epsilon + sizes.min(axis=1)
+        counts = np.minimum(np.ceil(sizes.max(axis=1) / widths), 1000).astype(np.int64)
+        facets = np.arange(len(ends)).repeat(counts)
+        shares = (np.arange(len(facets)) - (np.cumsum(counts) - counts)[facets] + 0.5) / counts[facets]
+        points, widths = start[facets] + shares[:, None] * (end - start)[facets], widths[facets]
+        heavy = np.exp(self.classes.log_rho(points)) * (self.epsilon or widths) * widths ** (d - 1) > self.accuracy / 100
+        return points[heavy] @ self.across.T, widths[heavy]
