@@ -67,16 +67,16 @@ def crossing_strength(at: Contact) -> Floats:
 
 
 def bayes_mobility(at: Contact) -> Floats:
-    """μ for V₀ = (∇ρ·n + ρH)/(∇g·n), kept positive where the tolerance does not apply, and large in the far tails."""
+    """μ for V₀ = (∇ρ·n + ρH)/(∇g·n), kept positive where the tolerance does not apply."""
     # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle. It sets in and
     # takes over smoothly, since a kink would cost the steps their order.
     typical = length(at.sample.grad_log_ratio) / 2
-    depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, 100)
-    floor = (1e-4 + 0.3 * depth**2 / (depth**2 + 6)) * (typical + 0.01)
-    floored = np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
-    return floored + 10 * (1 - at.share) * (typical + 1)
+    deepest = max(at.domain.log_promised - at.domain.log_floor, 2.0)
+    depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, deepest)
+    floor = (1e-4 + 0.3 * depth**2 / (depth**2 + 6) + 2 * (depth / deepest) ** 4) * (typical + 0.01 + depth / deepest)
+    return np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
 
 
 def unit_mobility(at: Contact) -> Floats:
     """μ for V = −div(ρn)/ρ."""
-    return 1 + 10 * (1 - at.share)
+    return np.ones(len(at.points))

@@ -14,6 +14,14 @@ BLOCK = 2048
 LOBATTO_POINTS = 0.5 + np.array([-1 + 1e-9, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1 - 1e-9]) / 2
 LOBATTO_WEIGHTS = np.array([[9, 49, 64, 49, 9], [-21, 49, -56, 49, -21]]).T / 180
 
+
+type Rule = tuple[Floats, Floats]
+# By the dimension of the cell: rules with points on its rim, which see a feature that only clips a corner.
+CLOSED_RULES: dict[int, Rule] = {
+    1: (LOBATTO_POINTS[:, None], LOBATTO_WEIGHTS[:, 0]),
+    2: (np.vstack([NODES[2], [1 / 3, 1 / 3]]), np.array([3, 3, 3, 8, 8, 8, 27]) / 120),
+}
+
 type Integrand = Callable[[Floats, Floats], Floats]
 """From interpolated nodal data (n, c) and its derivatives (n, k, c), the integrand (n,) on the reference cell."""
 
@@ -23,13 +31,15 @@ def integrate(cells: Floats, integrand: Integrand, coarseness: Callable[[Floats]
 
 
 def cell_integrals(
-    cells: Floats, integrand: Integrand, coarseness: Callable[[Floats], Floats], accuracy: float
+    cells: Floats, integrand: Integrand, coarseness: Callable[[Floats], Floats], accuracy: float, check: Rule | None = None
 ) -> Floats:
     """The integral over each of the cells, which are given by nodal data (cells, 3 or 6 nodes, c).
 
     A cell is halved while `coarseness` of it exceeds 1, or two rules differ on it by more than its share of `accuracy`.
+    `check` takes the place of the rougher rule.
     """
     k = {3: 1, 6: 2}[cells.shape[1]]
+    rules = check or gauss_rule(k, 4 if k == 1 else 2), gauss_rule(k, 5 if k == 1 else 3)
     corners = NODES[k][CHILDREN[k]]
     halving = shape_values(np.concatenate([corners, corners[:, EDGES[k]].mean(axis=2)], axis=1))
     totals, owners, allowed = np.zeros(len(cells)), np.arange(len(cells)), accuracy / np.sqrt(len(cells) + 1)
@@ -38,7 +48,7 @@ def cell_integrals(
         split = (coarseness(cells) > 1) & (not last)
         ready = np.flatnonzero(~split)
         for block in np.split(ready, range(BLOCK, len(ready), BLOCK)) if len(ready) else []:
-            rough, good = (_sums(cells[block], integrand, k, order) for order in ((4, 5) if k == 1 else (2, 3)))
+            rough, good = (_sums(cells[block], integrand, rule) for rule in rules)
             # The better rule is much nearer the truth than the two are to each other.
             split[block] = (np.abs(good - rough) > 4 * allowed) & (not last)
             np.add.at(totals, owners[block], np.where(split[block], 0, good))
@@ -75,9 +85,9 @@ def segment_integrals(
     return totals
 
 
-def _sums(cells: Floats, integrand: Integrand, k: int, order: int) -> Floats:
-    local, weights = gauss_rule(k, order)
-    columns = cells.shape[2]
+def _sums(cells: Floats, integrand: Integrand, rule: Rule) -> Floats:
+    local, weights = rule
+    k, columns = local.shape[1], cells.shape[2]
     values = (shape_values(local) @ cells).reshape(-1, columns)
     derivatives = (shape_gradients(local).reshape(-1, cells.shape[1]) @ cells).reshape(-1, k, columns)
     return integrand(values, derivatives).reshape(len(cells), -1) @ weights

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints
 from flows.errors import SolverError
@@ -19,13 +20,13 @@ class RemeshError(SolverError):
     """The remesher could not keep the shape."""
 
 
-def remeshed(boundary: Boundary, sizes: Floats, keep_creases: bool = False) -> Boundary:
+def remeshed(boundary: Boundary, sizes: Floats) -> Boundary:
     """A linear mesh of a non-empty boundary, with the edge lengths `sizes`, which are given at its nodes."""
     sizes = np.minimum(sizes, component_diameters(boundary)[boundary.node_components] / 4)
     if boundary.dimension == 2:
         mesh = _resampled_curves(boundary.linear(), graded(boundary, sizes))
     else:
-        mesh = _remeshed_surface(boundary, sizes, keep_creases)
+        mesh = _remeshed_surface(boundary, sizes)
     nodes, axis, side = _walls_of_rim(mesh)
     points = np.clip(mesh.points, *mesh.box.T)
     points[nodes, axis] = mesh.box[axis, side]
@@ -79,28 +80,40 @@ def _resampled_curves(curves: Boundary, sizes: Floats) -> Boundary:
     return replace(curves, points=np.concatenate(points), cells=np.concatenate(cells))
 
 
-def _remeshed_surface(boundary: Boundary, sizes: Floats, keep_creases: bool) -> Boundary:
-    from mmgpy._mmgpy import MmgMeshS
-
+def _remeshed_surface(boundary: Boundary, sizes: Floats) -> Boundary:
     # The remesher needs the shape only as finely as it will cut it.
     coarse = replace(boundary, cells=boundary.corners)
     source = coarse if (sizes[coarse.cells].min(axis=1) > boundary.cell_sizes / 2).all() else boundary.linear()
-    used = np.unique(source.cells)
+    sizes = sizes[np.unique(source.cells)]
     source = source.restricted(np.ones(len(source.cells), dtype=bool))
     if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
         raise RemeshError("the surface has coordinates that are not finite")
-    mesh = MmgMeshS(source.points, source.cells.astype(np.int32))
-    mesh["metric"] = sizes[used, None]
-    on_box_edges = np.flatnonzero(source.on_walls.sum(axis=(1, 2)) > 1).astype(np.int32)
+    for _ in range(4):
+        result = _by_mmg(source, sizes)
+        edges, index = unique_edges(result.cells[:, EDGES[2]])
+        pinched = np.unique(edges[np.bincount(index.ravel()) > 2])
+        if not len(pinched) and euler_characteristic(result) == euler_characteristic(source):
+            return result
+        # MMG flattens a tunnel that is narrower than the cells; smaller ones keep it open.
+        away = KDTree(result.points[pinched]).query(source.points)[0] if len(pinched) else 0
+        sizes = graded(source, np.where(away < 1.5 * sizes, sizes / 2.5, sizes))
+    raise RemeshError("the remesher changed the surface's topology")
+
+
+def _by_mmg(surface: Boundary, sizes: Floats) -> Boundary:
+    from mmgpy._mmgpy import MmgMeshS
+
+    mesh = MmgMeshS(surface.points, surface.cells.astype(np.int32))
+    mesh["metric"] = sizes[:, None]
+    on_box_edges = np.flatnonzero(surface.on_walls.sum(axis=(1, 2)) > 1).astype(np.int32)
     mesh.set_corners(on_box_edges)
     mesh.set_required_vertices(on_box_edges)
-    creases = {"ar": 30.0} if keep_creases else {"angle": 0}
-    mesh.remesh(hausd=float(sizes.max()), hgrad=1 + GRADING, verbose=-1, **creases)
-    result = replace(source, points=mesh.get_vertices(), cells=mesh.get_triangles().astype(np.int64))
-    result = result.restricted(np.ones(len(result.cells), dtype=bool))
-    if not np.isfinite(result.points).all() or euler_characteristic(result) != euler_characteristic(source):
-        raise RemeshError("the remesher changed the surface's topology")
-    return result
+    # The sizes follow the curvature already, so MMG's own limit on the distance is left wide.
+    mesh.remesh(hausd=float(sizes.max()), hgrad=1 + GRADING, angle=0, verbose=-1)
+    result = replace(surface, points=mesh.get_vertices(), cells=mesh.get_triangles().astype(np.int64))
+    if not np.isfinite(result.points).all():
+        raise RemeshError("the remesher returned coordinates that are not finite")
+    return result.restricted(np.ones(len(result.cells), dtype=bool))
 
 
 def euler_characteristic(boundary: Boundary) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from flows.errors import SolverError, TooFineError
 from flows.geometry.boundary import Boundary
 from flows.results import Event
 
@@ -12,3 +13,7 @@ class Answer:
     status: str
     error: float | None = None
     events: tuple[Event, ...] = ()  # since the last answer of this method
+
+
+def status_of(error: SolverError) -> str:
+    return f"{'tolerance not met' if isinstance(error, TooFineError) else 'failed'}: {error}"

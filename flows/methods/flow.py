@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from flows.domain import LOG_DECLINE
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
-from flows.methods.answer import Answer
+from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
@@ -34,12 +33,13 @@ def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[f
     """An answer for each of the increasing `epsilons`, which are in the data's units."""
     unit = time_unit(setting, method)
     runs = _Runs(setting, method, origin)
-    reported = -1.0
+    reported = 0
     for epsilon in epsilons:
         answer = runs.answer(epsilon / unit)
-        events = tuple(event for event in answer.events if event.epsilon > reported)
+        # A finer run finds the earlier events again, a little sooner or later.
+        events = answer.events[reported:]
         yield replace(answer, events=tuple(setting.event(event, unit) for event in events))
-        reported = max([reported, *(event.epsilon for event in events)])
+        reported = max(reported, len(answer.events))
 
 
 class _Runs:
@@ -56,11 +56,18 @@ class _Runs:
             self._advance(run, time)
         while True:
             error = self._error()
-            spent = self.runs[-1].work if self.runs else 0
-            exhausted = isinstance(self.failure, TooFineError) or 8 * spent > MOST_WORK or self.levels == MOST_LEVELS
-            if error <= self.setting.tolerance or exhausted:
+            if error <= self.setting.tolerance or not self._worth_another_level(time):
                 return self._judged(time, error)
             self._add_level(time)
+
+    def _worth_another_level(self, time: float) -> bool:
+        if isinstance(self.failure, TooFineError) or self.levels == MOST_LEVELS:
+            return False
+        if not self.runs:
+            return True
+        # Long after a stop, no accuracy can make the row `ok`.
+        stopped = any(stop.epsilon < 0.9 * time for stop in self.runs[-1].stops)
+        return 8 * self.runs[-1].work < MOST_WORK / (20 if stopped else 1)
 
     def _add_level(self, time: float) -> None:
         first = self.setting.tolerance * (0.5 if self.origin.dimension == 2 else 1.0)
@@ -105,12 +112,13 @@ class _Runs:
 
     def _judged(self, time: float, error: float) -> Answer:
         if not self.runs:
-            reason = "tolerance not met" if isinstance(self.failure, TooFineError) else "failed"
-            return Answer(None, f"{reason}: {self.failure}")
+            assert self.failure is not None
+            return Answer(None, status_of(self.failure))
         run, unit = self.runs[-1], time_unit(self.setting, self.method)
         events, known = tuple(run.events), error if np.isfinite(error) else None
         if run.stops:
-            stops = "; ".join(f"at {self.setting.place(s.place)}, ε = {s.epsilon * unit:.3g}" for s in run.stops if s.place is not None)
+            places = (f"at {self.setting.place(s.place)}, ε = {s.epsilon * unit:.3g}" for s in run.stops if s.place is not None)
+            stops = "; ".join(dict.fromkeys(places))
             if run.has_ended:
                 return Answer(None, f"ill-posed: {ILL_POSED} {stops}", None, events)
             rest = f"{len(run.stops)} of {run.boundary.component_count} components stopped there, and the others go on"
@@ -118,6 +126,6 @@ class _Runs:
         status = OK
         if error > self.setting.tolerance:
             status = f"tolerance not met: {self.failure or 'finer runs would pass the limit on steps and cells'}"
-        elif not events and not run.boundary.is_empty and run.gauge.domain.log_peak <= self.setting.domain.log_peak - LOG_DECLINE < self.setting.domain.classes.log_rho(self.origin.points).max():
+        elif run.has_left_the_data:
             status = "tolerance not met: the boundary has moved out into the tails of the data"
         return Answer(run.boundary, status, known, events)

@@ -28,14 +28,22 @@ class Gauge:
 
     def importance(self, points: Floats) -> Floats:
         """The weight of an error: 1 where the tolerance applies, and falling faster than ρ beyond."""
-        depth = self.domain.log_significant - 0.7 - self.domain.classes.log_rho(points)
-        return np.exp(-1.5 * np.clip(depth, 0, 20))
+        return self._importance(self.domain.classes.log_rho(points))
 
-    def thinnest(self, importance: Floats) -> Floats:
+    def _importance(self, log_rho: Floats) -> Floats:
+        return np.exp(-1.5 * np.clip(self.domain.log_significant - 0.7 - log_rho, 0, 20))
+
+    def thinnest(self, points: Floats) -> Floats:
         """The radius below which a neck is cut and a component has vanished."""
+        at = Contact(self.domain, points, points)
+        return self._thinnest(at, self._importance(at.sample.log_rho))
+
+    def _thinnest(self, at: Contact, importance: Floats) -> Floats:
         finest = self.domain.classes.landmarks.finest
         core = min(0.2 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
-        return np.minimum(core / importance ** (2 / 3), max(finest / 3, 0.05))
+        # The drift alone bends a moving boundary to a radius of about 1/|∇log ρ̃|; that is no neck.
+        slope = np.minimum(30 * at.share, 1) * length(at.sample.grad_log_rho) * (self.least_size == 0)
+        return np.minimum(core / importance ** (2 / 3), 1 / np.maximum(3 * slope, min(3 / finest, 20)))
 
     def sizes(self, boundary: Boundary, importance: Floats) -> Floats:
         """Edge lengths at the nodes of a smooth boundary."""
@@ -56,10 +64,10 @@ class Gauge:
         zoom = self.zoom ** np.clip(1 + np.log(importance) / 7, 0, 1)
         turn = zoom * (tail + (core - tail) * importance ** (1 / 4))
         # The weight ρ̃ must vary mildly across a cell, and no landmark may fall between quadrature points.
-        drift = Contact(self.domain, boundary.points, normals).drift
-        slope = length(drift - dot(drift, normals)[:, None] * normals) + 1e-9
+        at = Contact(self.domain, boundary.points, normals)
+        slope = length(at.drift - dot(at.drift, normals)[:, None] * normals) + 1e-9
         coarseness = self.domain.classes.landmarks.coarseness(boundary.points[boundary.corners], slack=2)
         landmark = 1 / (boundary.node_means(coarseness / boundary.cell_sizes) + 1e-9)
         widest = np.ptp(boundary.box, axis=1).max() / 10
         sizes = np.minimum.reduce([sizes, turn / curvature, 4 * turn / slope, 3 * turn * landmark, zoom * widest])
-        return graded(boundary, np.maximum(sizes, np.maximum(turn * self.thinnest(importance), self.least_size)))
+        return graded(boundary, np.maximum(sizes, np.maximum(turn * self._thinnest(at, importance), self.least_size)))

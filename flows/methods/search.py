@@ -10,7 +10,7 @@ from flows.fem.laws import adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import short_of_reach
 from flows.geometry.surgery import simplifications
-from flows.methods.answer import Answer
+from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
 from flows.methods.separation import alike
 from flows.methods.setting import Setting
@@ -65,17 +65,14 @@ class Search:
         solved = (candidate.boundary for candidate in self._candidates if candidate.answer.status == AT_REST)
         if any(alike(self.setting.domain, start, known, cells=1) for known in solved):
             return
-        try:
-            self.add(self._with_reach_checked(self._equation(start).shape_from(start)))
-        except SolverError as error:
-            self._trouble = f"failed: {error}"
+        self.add(self._with_reach_checked(self._equation(start).shape_from(start)))
 
     def try_unsolved(self, contour: Boundary) -> None:
         gauge = Gauge(self.setting.domain.around(contour.points), FIRST_ACCURACY[contour.dimension])
         try:
             self.add(Answer(from_contour(contour, gauge), "not smooth: no solution of (N) that was found is as good as this set"))
         except SolverError as error:
-            self._trouble = f"failed: {error}"
+            self._trouble = status_of(error)
 
     def try_simpler(self) -> None:
         """Try the best set without each of its components, which can pay before the proposals show it."""
@@ -97,10 +94,7 @@ class Search:
             return best.answer
         if best.boundary.is_empty:
             return Answer(best.boundary, self._trouble or OK, None if self._trouble else 0.0)
-        try:
-            return self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
-        except SolverError as error:
-            return Answer(best.boundary, f"failed: {error}")
+        return self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
 
     def _with_reach_checked(self, answer: Answer) -> Answer:
         """(N) describes a minimiser only where the reach exceeds ε."""

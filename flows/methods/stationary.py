@@ -7,7 +7,7 @@ import numpy as np
 from flows.arrays import Floats
 from flows.bayes import bayes_level
 from flows.domain import Domain
-from flows.errors import TooFineError
+from flows.errors import SolverError
 from flows.fem.laws import Law
 from flows.fem.motion import Motion
 from flows.fem.relaxation import relaxed
@@ -16,7 +16,7 @@ from flows.geometry.locator import self_intersections
 from flows.geometry.curving import centred
 from flows.geometry.remesh import graded
 from flows.geometry.roots import snapped
-from flows.methods.answer import Answer
+from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
 from flows.methods.upkeep import check_size, from_contour, is_sound, mended, resized
 from flows.results import OK
@@ -26,7 +26,7 @@ SAFE_GAIN = 4
 MOST_REFINEMENTS = 6
 MOST_ROUNDS = 40
 # The accuracy at which a boundary's shape is first found, by dimension.
-FIRST_ACCURACY = {2: 1e-4, 3: 2e-3}
+FIRST_ACCURACY = {2: 1e-4, 3: 1e-3}
 AT_REST = "tolerance not met: not refined"
 
 
@@ -45,19 +45,19 @@ class Equation(ABC):
 
     def shape_from(self, start: Boundary) -> Answer:
         """The solution near a rough contour or a quadratic boundary, on a coarse mesh and with no error estimate."""
-        gauge = self.gauge(max(1.5 * self.tolerance, FIRST_ACCURACY[start.dimension]))
+        gauge = self.gauge(max(self.tolerance, FIRST_ACCURACY[start.dimension]))
         try:
             boundary, at_rest = self._settled(start if start.is_quadratic else from_contour(start, gauge), gauge)
-        except TooFineError as limit:
-            return Answer(None, f"tolerance not met: {limit}")
+        except SolverError as error:
+            return Answer(None, status_of(error))
         return Answer(boundary, AT_REST if at_rest else "not converged: the boundary did not come to rest")
 
     def refined(self, coarse: Boundary) -> Answer:
         """Refine a boundary at rest until the estimate meets the tolerance."""
         tolerance, best = self.tolerance, Answer(coarse, "tolerance not met: the error has no estimate")
-        gauge = self.gauge(1.5 * tolerance)
+        gauge = self.gauge(tolerance)
         try:
-            if gauge.accuracy < FIRST_ACCURACY[coarse.dimension] / 2:
+            if gauge.accuracy < FIRST_ACCURACY[coarse.dimension] / 1.5:
                 coarse = self._settled(mended(coarse, gauge)[0], gauge)[0]
             for _ in range(MOST_REFINEMENTS):
                 if coarse.is_empty:
@@ -72,8 +72,8 @@ class Equation(ABC):
                 shrink = np.clip(np.cbrt(0.3 * tolerance / (errors + 1e-300)), 0.3, 1.3)
                 sizes = np.minimum(2 * fine.node_means(fine.cell_sizes) * shrink, gauge.sizes(fine, gauge.importance(fine.points)))
                 coarse = self._settled(resized(fine, graded(fine, np.maximum(sizes, gauge.least_size))), gauge, patience=1)[0]
-        except TooFineError as limit:
-            return Answer(best.boundary, f"tolerance not met: {limit}", best.error)
+        except SolverError as failure:
+            return Answer(best.boundary, status_of(failure), best.error)
         return best
 
     def _halved(self, coarse: Boundary, gauge: Gauge) -> tuple[Boundary, Floats, float]:

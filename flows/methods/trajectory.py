@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.domain import Domain
+from flows.domain import LOG_DECLINE, Domain
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import Contact, Law, bayes_mobility, crossing_strength
 from flows.fem.motion import Motion
@@ -20,7 +20,7 @@ from flows.results import Event
 # The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
 DEGENERATE = 2e-3
 MOST_STEPS = 20_000
-MOST_WORK = 6_000_000
+MOST_WORK = 4_000_000
 ILL_POSED = "∇g·n reaches 0"
 
 
@@ -40,9 +40,11 @@ class Trajectory:
     work: int = 0  # cells times steps
     motion: Motion | None = None
     first_domain: Domain = field(init=False)
+    first_peak: float = field(init=False)
 
     def __post_init__(self) -> None:
         self.first_domain = self.gauge.domain
+        self.first_peak = self.first_domain.around(self.boundary.points).log_peak
         self.speed = np.zeros(len(self.boundary.points))
         self._stop_where_degenerate(self._margins(self.boundary), None, 0.0)
 
@@ -63,6 +65,12 @@ class Trajectory:
         moving = self.boundary.points[~self.stopped(self.boundary)]
         domain = self.gauge.domain
         return bool(self.stops) and not (domain.classes.log_rho(moving) >= domain.log_promised).any()
+
+    @property
+    def has_left_the_data(self) -> bool:
+        """Whether the whole boundary has drifted to where the floor under ρ begins to tell."""
+        lowest = self.first_domain.log_peak - LOG_DECLINE
+        return not self.events and self.gauge.domain.log_peak <= lowest < self.first_peak
 
     def advance(self, end: float) -> None:
         while self.time < end and not self.boundary.is_empty and not self.has_ended:
@@ -123,7 +131,7 @@ class Trajectory:
         # With V proportional to H, the radius H/Σκ² goes to 0 like the square root of the time left.
         curvature = turning(boundary)
         lives = boundary.mean_curvature / (2 * curvature**2 * np.where(speed == 0, np.nan, -speed))
-        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(self.gauge.importance(boundary.points)) > 1 / 8)
+        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(boundary.points) > 1 / 8)
         lives = np.where(collapsing & ~boundary.on_walls.any(axis=(1, 2)), lives, np.inf)
         return boundary.component_means(lives)
 

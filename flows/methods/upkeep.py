@@ -19,6 +19,8 @@ from flows.methods.gauge import Gauge
 MOST_CELLS = {2: 20_000, 3: 400_000}
 # Cell size over the size wanted, for most cells and for all. A fresh surface mesh has 1.45 and 2.
 LARGEST_EXCESS = {2: (1.4, 1.9), 3: (1.65, 2.5)}
+VANISHING, PINCH, MERGER = "a component vanishes", "a neck pinches", "two parts merge"
+AT_WALL = "a rim meets or leaves a wall"
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
     if boundary.is_empty:
         return boundary, changes
     importance = gauge.importance(boundary.points)
-    thinnest = gauge.thinnest(importance)
+    thinnest = gauge.thinnest(boundary.points)
     trouble, kind = _trouble(boundary, thinnest * (gauge.least_size == 0))
     if not len(trouble):
         try:
@@ -109,6 +111,10 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
     rebuilt = _operated(boundary, gauge, trouble, thinnest, gauge.first_sizes(boundary, importance, passes=0))
     if DEBUG: print("surgery", kind, len(trouble), importance[trouble].max(), len(boundary.cells), len(rebuilt.cells), _topology(boundary), _topology(rebuilt), time.time()-t0)
     if _topology(rebuilt) != _topology(boundary):
+        if kind != AT_WALL and boundary.dimension == 3 and euler_characteristic(rebuilt) > euler_characteristic(boundary):
+            kind = PINCH
+        elif kind == PINCH and rebuilt.component_count < boundary.component_count:
+            kind = VANISHING
         changes.append(Change(kind, boundary.points[trouble[np.argmax(importance[trouble])]], importance[trouble].max() == 1))
     return rebuilt, changes
 
@@ -120,7 +126,7 @@ def _topology(boundary: Boundary) -> tuple[int, int, bool]:
 def _without_vanished(boundary: Boundary, gauge: Gauge) -> tuple[Boundary, list[Change]]:
     if boundary.is_empty:
         return boundary, []
-    thinnest = -boundary.component_maxima(-gauge.thinnest(gauge.importance(boundary.points)))
+    thinnest = -boundary.component_maxima(-gauge.thinnest(boundary.points))
     return dropped(boundary, component_diameters(boundary) < 6 * thinnest, gauge)
 
 
@@ -130,18 +136,18 @@ def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary,
         return boundary, []
     centres = np.column_stack([boundary.component_means(x) for x in boundary.points.T])
     matters = boundary.component_maxima(gauge.importance(boundary.points)) == 1
-    changes = [Change("a component vanishes", centres[label], matters[label]) for label in np.flatnonzero(vanished)]
+    changes = [Change(VANISHING, centres[label], matters[label]) for label in np.flatnonzero(vanished)]
     return without_components(boundary, vanished), changes
 
 
 def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
     """The nodes that no remeshing can put right, and what happens at the first kind of them."""
     kinds = {
-        "a rim meets or leaves a wall": np.flatnonzero(_beyond_walls(boundary)),
-        "a neck pinches": np.flatnonzero(turning(boundary) * thinnest > 1),
-        "two parts merge": np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
+        AT_WALL: np.flatnonzero(_beyond_walls(boundary)),
+        PINCH: np.flatnonzero(turning(boundary) * thinnest > 1),
+        MERGER: np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
     }
-    first = next((kind for kind, nodes in kinds.items() if len(nodes)), "a neck pinches")
+    first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)
     return np.concatenate(list(kinds.values())), first
 
 
