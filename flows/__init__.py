@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 from flows.requirements import require_solvers
 
 if TYPE_CHECKING:
+    from flows.auditing.auditor import Auditor as Auditor
+    from flows.auditing.auditor import audit as audit
+    from flows.auditing.findings import Audit as Audit
     from flows.case import Case as Case
     from flows.case import case_from_table as case_from_table
     from flows.case import load_case as load_case
+    from flows.classifier import RobustBoundaryClassifier as RobustBoundaryClassifier
     from flows.densities.classes import Classes as Classes
     from flows.densities.density import Density as Density
     from flows.densities.fitting import fit_classes as fit_classes
@@ -73,6 +77,10 @@ _MODULES = {
     "GraphTVClassifier": "empirical.graph_tv",
     "graph_total_variation": "empirical.random_adversary",
     "RobustLinearRegression": "empirical.regression",
+    "RobustBoundaryClassifier": "classifier",
+    "audit": "auditing.auditor",
+    "Auditor": "auditing.auditor",
+    "Audit": "auditing.findings",
 }
 __all__ = list(_MODULES)
 

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from flows.commands.audit import audit
 from flows.commands.bound import bound
 from flows.commands.example import example
 from flows.commands.failure import fail
@@ -22,6 +23,7 @@ def flows() -> None:
 
 app.command()(run)
 app.command()(bound)
+app.command()(audit)
 app.command()(report)
 app.command()(example)
 

@@ -12,8 +12,6 @@ from flows.geometry.element import gauss_rule
 from flows.geometry.locator import nearest
 from flows.geometry.quadrature import integrate
 
-SCAN_PRECISION = 2e-4
-
 
 def probability(density: Density, boundary: Boundary, accuracy: float) -> float:
     """∫_A ρ = ∮ C n_d, with C the integral of ρ along the last axis.
@@ -68,9 +66,11 @@ def attack_loss(classes: Classes, boundary: Boundary, epsilon: float, accuracy: 
     if boundary.is_empty or epsilon == 0:
         return 0.0
     mass, doubt = swept_mass(classes, boundary, epsilon, accuracy)
-    # In 3D a scan is not much more precise than this.
-    attainable = max(accuracy, SCAN_PRECISION * min(mass, 0.1)) if boundary.dimension == 3 else accuracy
-    return mass if doubt <= attainable else scanned_mass(classes, boundary, epsilon, attainable)
+    # In 3D a scan does not reliably get nearer than this.
+    floor = min(2e-3 * mass, 4e-5) if boundary.dimension == 3 else 0.0
+    if doubt <= max(accuracy, floor):
+        return mass
+    return scanned_mass(classes, boundary, epsilon, max(accuracy, floor / 10))
 
 
 def disagreement(classes: Classes, first: Boundary, second: Boundary) -> float:
@@ -79,7 +79,7 @@ def disagreement(classes: Classes, first: Boundary, second: Boundary) -> float:
         terms = zip(classes.weights, classes.densities, strict=True)
         return abs(sum(w * (probability(rho, first, 1e-7) - probability(rho, second, 1e-7)) for w, rho in terms))
     mass, doubt = np.mean([_gap_mass(classes, first, second), _gap_mass(classes, second, first)], axis=0)
-    if doubt <= 0.01 * mass + 1e-9:
+    if doubt <= 0.05 * mass + 1e-9:
         return float(mass)
     return scanned_disagreement(classes, first, second, max(2e-3 * min(mass, 0.1), 1e-7))
 
@@ -93,9 +93,9 @@ def _gap_mass(classes: Classes, own: Boundary, other: Boundary) -> tuple[float, 
     elements = length(areas) * np.tile(weights, len(own.cells))
     masses = np.exp(classes.log_rho((points + feet.points) / 2)) * feet.distances * elements
     coarse = (classes.landmarks.coarseness(own.points[own.corners]) > 3) | (own.kinks[own.cells].max(axis=1) > 0.3)
-    apart = (feet.distances > 0.2 * sizes) | (dot(unit(areas), feet.normals) < 0.95) | coarse.repeat(len(local))
-    nearby = np.exp(classes.log_rho(points[apart])) * np.maximum(feet.distances, sizes)[apart] * elements[apart]
-    return float(masses.sum()), float(masses[apart].sum() + nearby.sum())
+    odd = (dot(unit(areas), feet.normals) < 0.95) | coarse.repeat(len(local))
+    nearby = np.exp(classes.log_rho(points[odd])) * (np.maximum(feet.distances, sizes) * elements)[odd]
+    return float(masses.sum()), float(masses[odd | (feet.distances > 0.3 * sizes)].sum() + nearby.sum())
 
 
 def area(boundary: Boundary) -> float:

@@ -73,7 +73,9 @@ def _ray_masses(
     d = data.shape[1] // 2
     points, rays, tangents, turning = data[:, :d], data[:, d:], derivatives[..., :d], derivatives[..., d:]
     # The determinant is a polynomial in t of degree 2 at most.
-    level, ahead, behind = (side * dot(area_vectors(x), rays) for x in (tangents, tangents + turning, tangents - turning))
+    level, ahead, behind = (
+        side * dot(area_vectors(x), rays) for x in (tangents, tangents + turning, tangents - turning)
+    )
     volumes = np.column_stack([level, (ahead - behind) / 2, (ahead + behind) / 2 - level])
     ends = np.column_stack([np.zeros(len(depths)), depths])
     return line_masses(log_density, landmarks, points, rays, ends, volumes, precision)

@@ -22,10 +22,10 @@ from flows.geometry.element import EDGES, NODES, barycentric
 from flows.geometry.facet_tree import bounding_boxes
 from flows.geometry.grid import Grid, diameters
 from flows.geometry.locator import encloses
-from flows.geometry.quadrature import integrate
+from flows.geometry.quadrature import CLOSED_RULES, cell_integrals
 
-# Curved cells are halved until they are flat enough, or would give more facets than this.
-MOST_FACETS = 40_000
+# By dimension: curved cells are halved until they are flat enough, or would give more facets than this.
+MOST_FACETS = {2: 40_000, 3: 10_000}
 # By dimension: the cells along the longest side of the first grid of lines.
 FIRST_CELLS = {2: 256, 3: 16}
 
@@ -59,7 +59,7 @@ def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
     d = boundary.dimension
     if boundary.bulges.max() <= 1e-9 * boundary.cell_sizes.max():
         return replace(boundary, cells=boundary.corners).restricted(np.ones(len(boundary.cells), dtype=bool))
-    while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= MOST_FACETS:
+    while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= MOST_FACETS[d]:
         boundary = boundary.subdivided()
     ends = boundary.points[boundary.cells[:, EDGES[d - 1]]].mean(axis=2)
     middles = boundary.cells[:, d:]
@@ -94,7 +94,9 @@ class _Scan:
         self._tree = corners, normals, facet_boxes, *bounding_boxes(corners)
         self._landmarks = [density.landmarks() for density in classes.densities]
         marks = classes.landmarks
-        self._peaks = Landmarks(marks.means @ self.across.T, self.across @ marks.covariances @ self.across.T, marks.reach)
+        self._peaks = Landmarks(
+            marks.means @ self.across.T, self.across @ marks.covariances @ self.across.T, marks.reach
+        )
         self._details, self._widths = self._thin_places()
 
     def total(self) -> float:
@@ -105,18 +107,23 @@ class _Scan:
         shadow = reached @ self.across.T
         window = np.column_stack([shadow.min(axis=0) - self.epsilon, shadow.max(axis=0) + self.epsilon])
         grid = Grid.coarse(window, FIRST_CELLS[k + 1])
-        return integrate(
+        masses = cell_integrals(
             barycentric(NODES[k]) @ grid.points[grid.cells],
             lambda places, derivatives: self._masses(places) * np.abs(np.linalg.det(derivatives)),
             self._coarseness,
             self.accuracy / (20 if k == 1 else 1),
+            CLOSED_RULES[k],
         )
+        return float(masses.sum())
 
     def _masses(self, places: Floats) -> Floats:
         """The counted mass on the line through each place."""
-        pieces = band_chords(*self._tree, np.pad(places, [(0, 0), (0, 2 - places.shape[1])]), float(self.epsilon))
+        # Neighbouring cells share the places on their rims.
+        distinct, index = np.unique(places @ np.array([1, 1j])[: places.shape[1]], return_inverse=True)
+        places = np.column_stack([distinct.real, distinct.imag])
+        pieces = band_chords(*self._tree, places, float(self.epsilon))
         lines, ends = pieces[:, 0].astype(np.int64), pieces[:, 1:]
-        starts = places[lines] @ self.across
+        starts = places[lines, : len(self.across)] @ self.across
         if self._walls is not None:
             low, high = np.sort((self._walls - starts[:, :, None]) / self.along[:, None]).T
             ends = np.clip(ends, low.max(axis=0)[:, None], high.min(axis=0)[:, None])
@@ -128,7 +135,7 @@ class _Scan:
             log_f = partial(self.classes.log_f, label)
             masses = line_masses(log_f, landmarks, starts[chosen], directions, ends[chosen], volumes, self.accuracy)
             result += np.bincount(lines[chosen], masses, len(places))
-        return result
+        return result[index]
 
     def _coarseness(self, cells: Floats) -> Floats:
         """Above 1 where a peak, or the band of something thin, could hide between the lines. Cells have one size."""
@@ -146,10 +153,15 @@ class _Scan:
         ends = self.facets[:, EDGES[d - 1]]
         sizes = length(ends[:, :, 1] - ends[:, :, 0])
         start, end = ends[np.arange(len(ends)), sizes.argmax(axis=1)].transpose(1, 0, 2)
-        widths = 2 * self.epsilon + sizes.min(axis=1)
+        # Seen edge-on, a facet is narrow; there the lines' mass has a ridge.
+        facing = np.abs(unit(area_vectors(self.facets[:, 1:] - self.facets[:, :1])) @ self.along)
+        widths = 2 * self.epsilon + sizes.min(axis=1) * np.maximum(facing, 0.1 if self.epsilon else 1)
         counts = np.minimum(np.ceil(sizes.max(axis=1) / widths), 1000).astype(np.int64)
         facets = np.arange(len(ends)).repeat(counts)
         shares = (np.arange(len(facets)) - (np.cumsum(counts) - counts)[facets] + 0.5) / counts[facets]
         points, widths = start[facets] + shares[:, None] * (end - start)[facets], widths[facets]
-        heavy = np.exp(self.classes.log_rho(points)) * (self.epsilon or widths) * widths ** (d - 1) > self.accuracy / 100
+        heavy = (
+            np.exp(self.classes.log_rho(points)) * (self.epsilon or widths) * sizes.min(axis=1)[facets] ** (d - 1)
+            > self.accuracy / 100
+        )
         return points[heavy] @ self.across.T, widths[heavy]

@@ -31,7 +31,11 @@ def integrate(cells: Floats, integrand: Integrand, coarseness: Callable[[Floats]
 
 
 def cell_integrals(
-    cells: Floats, integrand: Integrand, coarseness: Callable[[Floats], Floats], accuracy: float, check: Rule | None = None
+    cells: Floats,
+    integrand: Integrand,
+    coarseness: Callable[[Floats], Floats],
+    accuracy: float,
+    check: Rule | None = None,
 ) -> Floats:
     """The integral over each of the cells, which are given by nodal data (cells, 3 or 6 nodes, c).
 

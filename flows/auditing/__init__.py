@@ -1,0 +1,1 @@
+"""Measure any classifier against the certified optimum."""

@@ -1,0 +1,193 @@
+"""Audits of models, functions and meshes."""
+
+import warnings
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import ConvexHull
+
+from flows import risk
+from flows.arrays import Floats, Mask
+from flows.auditing.decision import Decision
+from flows.auditing.findings import Audit
+from flows.auditing.tracing import Tracer, traced_on_line
+from flows.case import Case
+from flows.densities.classes import Classes
+from flows.densities.fitting import fit_classes
+from flows.endpoints import measure_on_line
+from flows.errors import InputError, SolverError
+from flows.geometry.boundary import Boundary
+from flows.geometry.locator import self_intersections
+from flows.geometry.orientation import oriented_outwards
+from flows.geometry.repair import place
+from flows.methods.setting import frame
+from flows.parameters import checked_array, checked_number, checked_positive
+from flows.requirements import require_solvers
+from flows.results import OK, Solution
+from flows.samples import Samples
+
+# By dimension: how near a model's boundary is traced, as a share of the data's scale, and the quadrature's accuracy.
+TRACING = {1: 0.0, 2: 1e-4, 3: 4e-3}
+ACCURACY = {2: 3e-7, 3: 3e-6}
+LOG_NEGLIGIBLE = -20.0
+MOST_MASS_OUTSIDE = 1e-5
+MOST_PROBES = 50_000
+
+
+def audit(
+    classifier: Any,
+    data: Classes | Case | ArrayLike,
+    labels: ArrayLike | None = None,
+    *,
+    epsilon: float,
+    density: Literal["mixture", "kde"] = "mixture",
+    seed: int = 0,
+    tolerance: float | None = None,
+) -> Audit:
+    """The risks of a classifier and its gap to the optimum. See `Auditor`, which solves once for many classifiers."""
+    return Auditor(data, labels, epsilon=epsilon, density=density, seed=seed).audit(classifier, tolerance)
+
+
+class Auditor:
+    """A problem at one ε: two classes, a case, or points (n, d ≤ 3) with labels, to which densities are fitted.
+
+    Of two labels, the later in sorted order is class 1, as in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        data: Classes | Case | ArrayLike,
+        labels: ArrayLike | None = None,
+        *,
+        epsilon: float,
+        density: Literal["mixture", "kde"] = "mixture",
+        seed: int = 0,
+    ) -> None:
+        self.epsilon = checked_number(epsilon, "epsilon")
+        self._names: tuple[object, ...] | None = None
+        self._features: tuple[str, ...] | None = None
+        if isinstance(data, Classes | Case) == (labels is not None):
+            raise InputError("give either points and their labels, or a Case or Classes without labels")
+        if isinstance(data, Case):
+            if data.classes is None:
+                raise InputError("the case has no classes, so a classifier has no risk in it")
+            self.case = replace(data, epsilon=(self.epsilon,), methods=("adversarial",), start=None, locate_jumps=False)
+            if data.samples is not None:
+                self._names, self._features = data.samples.class_names, data.samples.feature_names
+        elif isinstance(data, Classes):
+            self.case = Case(data, self.epsilon, ["adversarial"])
+        else:
+            rows = self._samples(data, labels)
+            fitted = fit_classes(rows.points, rows.labels, density, seed, rows.feature_names, rows.class_names)
+            self.case = Case(fitted, self.epsilon, ["adversarial"], samples=rows, seed=seed)
+        assert self.case.classes is not None
+        self._centre, self._scale = frame(self.case.classes)
+        self._classes, self._budget = self.case.classes.rescaled(self._centre, self._scale), self.epsilon / self._scale
+
+    def _samples(self, data: Any, labels: Any) -> Samples:
+        points, targets = checked_array(data, "the points"), np.asarray(labels).ravel()
+        points = points.reshape(len(points), -1)
+        if any(label is None or label != label for label in targets.tolist()):
+            raise InputError("a label is missing")
+        names, index = np.unique(targets, return_inverse=True)
+        if len(names) != 2:
+            raise InputError(f"the labels must have two distinct values, not {len(names)}")
+        self._names = tuple(names.tolist())
+        self._features = tuple(map(str, data.columns)) if hasattr(data, "columns") else None
+        features = self._features or tuple(f"feature {k + 1}" for k in range(points.shape[1]))
+        return Samples(points, index, features, (str(names[0]), str(names[1])))
+
+    @cached_property
+    def optimum(self) -> Solution:
+        """The minimiser of L_ε with its lower bound. Collective under mpirun."""
+        require_solvers()
+        from flows.runner import solve
+
+        row = solve(self.case).solution("adversarial", self.epsilon)
+        if row.adversarial_risk is None or row.lower_bound is None or row.status.startswith("failed"):
+            raise SolverError(f"the optimum at ε = {self.epsilon:g} was not found: {row.status}")
+        return row
+
+    def audit(self, classifier: Any, tolerance: float | None = None) -> Audit:
+        """Audit a fitted model, a `Boundary`, or a function of points (n, d) that is true or positive for class 1.
+
+        `tolerance` is how near a model's or a function's boundary is traced, in the data's units.
+        """
+        if isinstance(classifier, Boundary):
+            boundaries, complete = [self._checked(classifier)], True
+        else:
+            nearness = None if tolerance is None else checked_positive(tolerance, "tolerance") / self._scale
+            boundaries, complete = self._traced(classifier, nearness or TRACING[self.case.dimension])
+        values = [self._measured(boundary) for boundary in boundaries]
+        (plain, perimeter, attacked), error = values[-1], abs(values[-1][2] - values[0][2])
+        status = OK if complete else "tolerance not met: the boundary is too intricate to trace in full"
+        if not complete:
+            warnings.warn(f"{status}; L_ε is uncertain by {error:.1e} or more", RuntimeWarning, stacklevel=2)
+        boundary = boundaries[-1].transformed(self._centre, self._scale)
+        numbers = plain, attacked, perimeter / self._scale, error
+        return Audit(self.epsilon, status, *numbers, boundary, self.optimum, self.case)
+
+    def _measured(self, boundary: Boundary) -> tuple[float, float, float]:
+        """L₀, Per and L_ε."""
+        classes = self._classes
+        if boundary.dimension == 1:
+            return measure_on_line(classes, boundary, self._budget)
+        boundary, accuracy = boundary.quadratic(), ACCURACY[boundary.dimension]
+        plain = risk.risk(classes, boundary, accuracy)
+        # Per_ε divides the loss by ε.
+        loss = risk.attack_loss(classes, boundary, self._budget, accuracy * np.clip(10 * self._budget, 1e-3, 1))
+        return plain, risk.perimeter(classes, boundary, accuracy), plain + loss
+
+    def _traced(self, classifier: Any, tolerance: float) -> tuple[list[Boundary], bool]:
+        """The classifier's boundary in working coordinates, roughly and then finely, and whether that was completed."""
+        d, marks = self.case.dimension, self._classes.landmarks
+        # The adversary can leave the support.
+        box = self._classes.extent(LOG_NEGLIGIBLE) + np.array([-1.01, 1.01]) * self._budget
+        random = np.random.default_rng(0)
+        peaks = random.integers(len(marks.means), size=4000)
+        spread = np.linalg.cholesky(marks.covariances)[peaks] @ random.normal(size=(len(peaks), d, 1))
+        probes = np.clip(marks.means[peaks] + spread[:, :, 0], *box.T)
+        if self.case.samples is not None:
+            rows = random.permutation(self.case.samples.points)[:MOST_PROBES]
+            probes = np.vstack([probes, (rows - self._centre) / self._scale])
+        survey = np.vstack([probes, random.uniform(*box.T, size=(4000, d))])
+        decision = Decision(classifier, self._names, self._features, self._centre + self._scale * survey)
+
+        def labels(points: Floats) -> Mask:
+            return decision(self._centre + self._scale * points)
+
+        if d == 1:
+            return [traced_on_line(labels, box, probes[:, 0])], True
+        tracer = Tracer(self._classes, labels, box, self._budget, probes)
+        (rough, _), (fine, complete) = tracer.boundary(4 * tolerance), tracer.boundary(tolerance)
+        return [rough, fine], complete
+
+    def _checked(self, mesh: Boundary) -> Boundary:
+        """A given boundary in working coordinates."""
+        if mesh.dimension != self.case.dimension:
+            raise InputError(f"the mesh lies in {mesh.dimension} dimensions, but the data in {self.case.dimension}")
+        working = replace(mesh, points=mesh.points - self._centre, box=mesh.box - self._centre[:, None])
+        working = working.transformed(np.zeros(mesh.dimension), 1 / self._scale)
+        if mesh.dimension == 1 or mesh.is_empty:
+            return working
+        if len(crossing := self_intersections(working)):
+            raise InputError(f"the mesh passes through itself near {place(mesh.points[crossing[0]])}")
+        if len(mesh.rim) and (outside := _mass_outside(self._classes, working.box)) > MOST_MASS_OUTSIDE:
+            raise InputError(
+                f"the mesh is open, and {outside:.2g} of the mass lies beyond its box {mesh.box.tolist()}, "
+                "where it gives no label; extend the mesh"
+            )
+        return working
+
+
+def _mass_outside(classes: Classes, box: Floats) -> float:
+    corners = np.array(list(product(*box)))
+    skin = oriented_outwards(
+        Boundary(corners, ConvexHull(corners).simplices.astype(np.int64), box + np.array([-1, 1]), False)
+    )
+    terms = zip(classes.weights, classes.densities, strict=True)
+    return 1 - sum(w * risk.probability(rho, skin.quadratic(), MOST_MASS_OUTSIDE / 30) for w, rho in terms)
