@@ -16,7 +16,7 @@ from flows.results import OK, Solution
 # By dimension: how far above its lower bound a certified minimiser's value may be, …
 LARGEST_GAP = {2: 1e-3, 3: 5e-3}
 # … and the points of the first lattice.
-LATTICE_POINTS = {2: 100_000, 3: 300_000}
+LATTICE_POINTS = {2: 40_000, 3: 200_000}
 # Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
 DOUBTFUL_LEVEL = 0.03
 
@@ -77,8 +77,8 @@ def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal,
 def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
     """Pair the classes on a lattice, unless the transport bound leaves no room; try its shape, and return its bound."""
     domain, best = search.setting.domain, search.best()
-    close = LARGEST_GAP[domain.dimension] / 5
-    if best.answer.status == AT_REST and best.value - bound < close and len(proposal.contours) == 1:
+    close = LARGEST_GAP[domain.dimension] / 3
+    if best.answer.status == AT_REST and best.value - bound < close:
         return bound
     from flows.empirical.lattice import pair_on_lattice
 
