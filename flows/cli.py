@@ -1,5 +1,6 @@
 """The `flows` command."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,8 @@ app.command()(example)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a locale with no ε must not end a finished run
     try:
         sys.exit(app(standalone_mode=False))
     except typer.TyperException as error:

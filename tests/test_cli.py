@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -174,3 +175,9 @@ def test_a_lambda_density_reaches_the_other_rank():
     )
     ended = on_two_ranks(sys.executable, "-c", code)
     assert ended.returncode == 0, ended.stderr
+
+
+def test_an_ascii_terminal_gets_the_closing_table(tmp_path):
+    command = ["flows", "run", LINE, "-o", tmp_path, "--epsilon", "0.1", "--methods", "flow"]
+    ended = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert ended.returncode == 0 and "report.html" in ended.stdout
