@@ -112,9 +112,14 @@ class _Run:
             distances = parallel.shared([partial(self._distance, *pair) for pair in _pairs(case, ledger)])
         return ledger.close(distances, self.setting.tolerance * self.setting.scale)
 
+    @property
+    def _bayes_bound(self) -> float:
+        """No objective is below the Bayes risk."""
+        known = self.origin.risk if self.origin.status == OK else None
+        return max((known or 0.0) - 3 * self.setting.value_accuracy, 0.0)
+
     def _at_zero(self, method: str) -> Solution:
-        bound = self.origin.risk if method in MINIMISERS else None
-        return replace(self.origin, method=method, lower_bound=bound and max(bound - 3 * self.setting.value_accuracy, 0))
+        return replace(self.origin, method=method, lower_bound=self._bayes_bound if method in MINIMISERS else None)
 
     def _flow(self, method: str, budgets: list[float]) -> list[Entry]:
         setting = self.setting
@@ -155,7 +160,7 @@ class _Run:
             if keep:
                 points, cells, w = solution.piece()
                 self.ledger.store_bulk(epsilon, self.setting.centre + self.setting.scale * points, cells, w)
-            return Proposal.of(self.setting, solution, methods, effort)
+            return Proposal.of(self.setting, solution, methods, effort, self._bayes_bound)
 
     def _locate_jumps(self) -> None:
         for method in self.minimisers:

@@ -18,7 +18,7 @@ from flows.geometry.remesh import graded
 MOST_CELLS = 2_000_000
 
 
-def without_components(boundary: Boundary, dropped: Mask) -> Boundary:
+def without_small_components(boundary: Boundary, dropped: Mask) -> Boundary:
     """Remove small components; what each cut off takes the label of its surroundings."""
     at_high_walls = np.zeros((len(dropped), boundary.dimension), dtype=bool)
     np.logical_or.at(at_high_walls, boundary.node_components, boundary.on_walls[:, :, 1])
@@ -27,16 +27,20 @@ def without_components(boundary: Boundary, dropped: Mask) -> Boundary:
     return replace(kept, corner_inside=boundary.corner_inside != (flips % 2 == 1))
 
 
+def without_component(boundary: Boundary, label: int) -> Boundary | None:
+    """The set that lacks one component of the boundary; None unless there are others, all on one side of it."""
+    labels = boundary.node_components
+    own = labels[boundary.cells[:, 0]] == label
+    samples = np.delete(boundary.points[np.unique(labels, return_index=True)[1]], label, axis=0)
+    sides = windings(boundary.restricted(own), samples) != 0
+    if not len(sides) or (sides != sides[0]).any():
+        return None
+    return replace(boundary.restricted(~own), corner_inside=boundary.corner_inside != bool(sides[0]))
+
+
 def simplifications(boundary: Boundary) -> list[Boundary]:
-    """The sets that lack one component of the boundary, for each that has all the others on one side of it."""
-    labels, result = boundary.node_components, []
-    samples = boundary.points[np.unique(labels, return_index=True)[1]]
-    for label in range(len(samples) if len(samples) > 1 else 0):
-        own = labels[boundary.cells[:, 0]] == label
-        sides = windings(boundary.restricted(own), np.delete(samples, label, axis=0)) != 0
-        if (sides == sides[0]).all():
-            result.append(replace(boundary.restricted(~own), corner_inside=boundary.corner_inside != bool(sides[0])))
-    return result
+    options = (without_component(boundary, label) for label in range(boundary.component_count))
+    return [option for option in options if option is not None]
 
 
 def cut_and_capped(surface: Boundary, trouble: Ints) -> Boundary | None:
@@ -78,7 +82,10 @@ def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: In
         feet = nearest(boundary, centres, within=0.65 * size)
         return np.isfinite(feet.distances) & (size > feet.least(spacing))
 
-    grid = Grid.coarse(boundary.box, 7).refined(too_coarse, MOST_CELLS)
+    # Bisection keeps the shape of cells, so in a long box they must start as cubes, as far as their number allows.
+    sides = np.ptp(boundary.box, axis=1)
+    side = max(min(sides.max() / 7, sides.min() / 2), (sides.prod() / 20_000) ** (1 / len(sides)))
+    grid = Grid.coarse(boundary.box, round(sides.max() / side)).refined(too_coarse, MOST_CELLS)
     if len(grid.cells) > MOST_CELLS:
         raise TooFineError(f"a change of topology needs a grid of more than {MOST_CELLS:,} cells")
     # Only distances of the size of a node's own cells shape the contour.

@@ -10,6 +10,7 @@ from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
 from flows.methods.answer import Answer, status_of
+from flows.methods.discontinuities import JUMPS, jump_along, jump_near, jump_passed
 from flows.methods.gauge import Gauge
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
@@ -31,11 +32,25 @@ def time_unit(setting: Setting, method: str) -> float:
 
 def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
     """An answer for each of the increasing `epsilons`, which are in the data's units."""
+    domain, margin = setting.domain, 3 * setting.tolerance
+    if (place := jump_along(domain, origin, margin)) is not None:
+        status = f"undefined: the boundary runs along a jump of the density near {setting.place(place)}"
+        return iter([Answer(None, status)] * len(epsilons))
+    if (place := jump_near(domain, origin, margin)) is not None:
+        return iter([Answer(None, f"{JUMPS} {setting.place(place)}")] * len(epsilons))
+    return _followed(setting, method, origin, epsilons)
+
+
+def _followed(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
     unit = time_unit(setting, method)
     runs = _Runs(setting, method, origin)
-    reported = 0
+    reported, last, jump = 0, origin, None
     for epsilon in epsilons:
         answer = runs.answer(epsilon / unit)
+        if jump is None and answer.boundary is not None:
+            jump, last = jump_passed(setting.domain, last, answer.boundary), answer.boundary
+        if jump is not None and answer.status == OK:
+            answer = replace(answer, status=f"{JUMPS} {setting.place(jump)}", error=None)
         # A finer run finds the earlier events again, a little sooner or later.
         events = answer.events[reported:]
         yield replace(answer, events=tuple(setting.event(event, unit) for event in events))

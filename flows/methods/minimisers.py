@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flows import risk
 from flows.fem.bulk import BulkSolution
 from flows.geometry.boundary import Boundary
+from flows.geometry.surgery import without_component
 from flows.methods.answer import Answer
 from flows.methods.search import Search
-from flows.methods.separation import alike
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST
 from flows.results import OK, Solution
@@ -30,12 +31,13 @@ class Proposal:
     effort: int = 0
 
     @staticmethod
-    def of(setting: Setting, bulk: BulkSolution, methods: list[str], effort: int) -> "Proposal":
+    def of(setting: Setting, bulk: BulkSolution, methods: list[str], effort: int, bayes_bound: float) -> "Proposal":
         """Collective."""
-        middle, *others = (bulk.contour(level) for level in (0, -DOUBTFUL_LEVEL, DOUBTFUL_LEVEL))
-        rivals = [other for other in others if not alike(setting.domain, other, middle, cells=2)]
+        if setting.origin.is_empty:  # a constant classifier has no perimeter and cannot be attacked
+            return Proposal([], dict.fromkeys(methods, bayes_bound), effort)
         bounds = {"perimeter": bulk.lower_bound, "adversarial": bulk.transport_bound}
-        return Proposal([middle, *rivals], {method: bounds[method]() for method in methods}, effort)
+        contours = [bulk.contour(level) for level in (0, -DOUBTFUL_LEVEL, DOUBTFUL_LEVEL)]
+        return Proposal(contours, {method: max(bounds[method](), bayes_bound) for method in methods}, effort)
 
 
 def value(row: Solution) -> float:
@@ -61,7 +63,7 @@ def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal,
         status = AT_REST if earlier.status.startswith("not certified") else earlier.status
         search.add(Answer(setting.working(earlier.boundary), status))
     for contour in proposal.contours:
-        search.try_start(contour)
+        search.try_start(_without_specks(setting, contour))
     if attacked:
         bound = max(bound, _consult_lattice(search, bound, proposal))
     search.try_simpler()
@@ -72,6 +74,20 @@ def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal,
     if row.status == OK and gap > LARGEST_GAP[d]:
         row = replace(row, status=f"not certified: the value is {gap:.1e} above the lower bound")
     return replace(row, lower_bound=min(bound, value(row)))
+
+
+def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
+    """Leave out the components far in the tails that cut off no mass."""
+    domain = setting.domain
+    if contour.is_empty:
+        return contour
+    faint = contour.component_maxima(domain.classes.log_rho(contour.points)) < domain.log_significant - 3
+    for label in np.flatnonzero(faint)[::-1]:
+        simpler = without_component(contour, label)
+        if simpler is not None:
+            before, after = (risk.risk(domain.classes, b.quadratic(), setting.value_accuracy) for b in (contour, simpler))
+            contour = simpler if after < before + setting.value_accuracy / 3 else contour
+    return contour
 
 
 def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
@@ -85,9 +101,9 @@ def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
     lattice = pair_on_lattice(domain, search.epsilon, LATTICE_POINTS[domain.dimension] * 3**proposal.effort)
     if lattice is not None:
         bound = max(bound, lattice.lower_bound)
-        search.try_start(lattice.boundary)
+        search.try_start(_without_specks(search.setting, lattice.boundary))
     best = search.best()
-    if best.answer.status != AT_REST or best.value - bound > close:
+    if best.answer.status != AT_REST or best.value - bound > 3 * close:
         # Where (N) fails, a proposed shape as it is may be the best there is.
         search.try_unsolved(proposal.contours[0] if lattice is None else lattice.boundary)
     return bound

@@ -6,11 +6,12 @@ import numpy as np
 
 from flows import risk
 from flows.errors import SolverError
-from flows.fem.laws import adversarial_law, perimeter_law
+from flows.fem.laws import Law, adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import short_of_reach
 from flows.geometry.surgery import simplifications
 from flows.methods.answer import Answer, status_of
+from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
 from flows.methods.gauge import Gauge
 from flows.methods.separation import alike
 from flows.methods.setting import Setting
@@ -19,6 +20,7 @@ from flows.methods.upkeep import from_contour, is_sound
 from flows.results import OK
 
 MOST_COMPONENTS_TRIED = 30
+NO_SOLUTION = "not smooth: no solution of (N) that was found is as good as this set"
 
 
 @dataclass(frozen=True)
@@ -56,21 +58,42 @@ class Search:
         tied = [candidate for candidate in self._candidates if candidate.value <= least + self.setting.value_accuracy / 3]
         return next((candidate for candidate in tied if candidate.answer.status == AT_REST), tied[0])
 
+    @property
+    def _law(self) -> Law:
+        return (adversarial_law if self.attacked else perimeter_law)(self.epsilon)
+
     def _equation(self, near: Boundary) -> CurvatureEquation:
-        law = (adversarial_law if self.attacked else perimeter_law)(self.epsilon)
-        return CurvatureEquation(self.setting.domain.around(near.points), self.setting.tolerance, law, self.attacked)
+        domain = self.setting.domain.around(near.points)
+        return CurvatureEquation(domain, self.setting.tolerance, self._law, self.attacked)
+
+    def _jump_status(self, boundary: Boundary | None, margin: float) -> str | None:
+        """What to say of a boundary on which the law sees a density jump."""
+        offset = self.epsilon * self.attacked
+        place = None if boundary is None else jump_near(self.setting.domain, boundary, margin, offset)
+        return None if place is None else f"{JUMPS} {self.setting.place(place)}"
 
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
         solved = (candidate.boundary for candidate in self._candidates if candidate.answer.status == AT_REST)
         if any(alike(self.setting.domain, start, known, cells=1) for known in solved):
             return
-        self.add(self._with_reach_checked(self._equation(start).shape_from(start)))
+        if status := self._jump_status(start, rough_margin(start)):
+            self._try_at_jump(start, status)
+            return
+        shape = self._equation(start).shape_from(start)
+        if shape.boundary is not None and (status := self._jump_status(shape.boundary, 3 * self.setting.tolerance)):
+            self._try_at_jump(shape.boundary.linear(), status)
+        else:
+            self.add(self._with_reach_checked(shape))
 
-    def try_unsolved(self, contour: Boundary) -> None:
+    def _try_at_jump(self, contour: Boundary, status: str) -> None:
+        self._trouble = status
+        self.try_unsolved(contour, status)
+
+    def try_unsolved(self, contour: Boundary, status: str = NO_SOLUTION) -> None:
         gauge = Gauge(self.setting.domain.around(contour.points), FIRST_ACCURACY[contour.dimension])
         try:
-            self.add(Answer(from_contour(contour, gauge), "not smooth: no solution of (N) that was found is as good as this set"))
+            self.add(Answer(from_contour(contour, gauge), status))
         except SolverError as error:
             self._trouble = status_of(error)
 
@@ -94,7 +117,9 @@ class Search:
             return best.answer
         if best.boundary.is_empty:
             return Answer(best.boundary, self._trouble or OK, None if self._trouble else 0.0)
-        return self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
+        answer = self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
+        status = self._jump_status(answer.boundary, 3 * self.setting.tolerance)
+        return Answer(answer.boundary, status) if status else answer
 
     def _with_reach_checked(self, answer: Answer) -> Answer:
         """(N) describes a minimiser only where the reach exceeds ε."""

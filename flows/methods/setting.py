@@ -6,7 +6,7 @@ import numpy as np
 
 from flows import risk
 from flows.arrays import Floats
-from flows.bayes import bayes_contour, find_domain
+from flows.bayes import bayes_contour
 from flows.case import Case
 from flows.densities.classes import Classes
 from flows.densities.mixture import GaussianMixture
@@ -16,6 +16,7 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.grid import Grid
 from flows.geometry.locator import self_intersections
 from flows.methods.answer import Answer
+from flows.methods.discontinuities import domain_and_grid
 from flows.results import Event, Solution
 
 # By dimension, as shares of the data's scale.
@@ -43,7 +44,7 @@ class Setting:
         _check_elongation(case.classes)
         centre, scale = frame(case.classes)
         tolerance = case.tolerance / scale if case.tolerance else DEFAULT_TOLERANCE[case.dimension]
-        domain, grid = find_domain(case.classes.rescaled(centre, scale), tolerance)
+        domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance)
         return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance))
 
     @property

@@ -13,7 +13,7 @@ from flows.geometry.curving import centred, faired, projected
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, remeshed
 from flows.geometry.roughness import qualities, turning
-from flows.geometry.surgery import cut_and_capped, recontoured, without_components
+from flows.geometry.surgery import cut_and_capped, recontoured, without_small_components
 from flows.methods.gauge import Gauge
 
 MOST_CELLS = {2: 20_000, 3: 400_000}
@@ -137,7 +137,7 @@ def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary,
     centres = np.column_stack([boundary.component_means(x) for x in boundary.points.T])
     matters = boundary.component_maxima(gauge.importance(boundary.points)) == 1
     changes = [Change(VANISHING, centres[label], matters[label]) for label in np.flatnonzero(vanished)]
-    return without_components(boundary, vanished), changes
+    return without_small_components(boundary, vanished), changes
 
 
 def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:

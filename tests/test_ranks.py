@@ -1,0 +1,37 @@
+"""Whole runs under mpirun."""
+
+import subprocess
+import sys
+
+import pytest
+from shapes import ROOT, dense_points, named_case
+
+import flows
+from flows.geometry.locator import nearest
+
+
+def mpirun(ranks, *command):
+    return subprocess.run(["mpirun", "-n", str(ranks), *map(str, command)], capture_output=True, text=True, timeout=600)
+
+
+@pytest.mark.parametrize(("name", "ranks"), [("bean2", 3), ("ball3", 2)])
+def test_ranks_agree_within_the_tolerance(tmp_path, name, ranks):
+    done = mpirun(ranks, "flows", "run", ROOT / "scripts" / "cases" / f"{name}.toml", "--epsilon", "0.1", "-o", tmp_path)
+    assert done.returncode == 0, done.stderr
+    alone = flows.solve(named_case(name, epsilon=[0.1]))
+    for one, many in zip(alone.solutions, flows.load_result(tmp_path).solutions, strict=True):
+        assert (one.method, one.status) == (many.method, many.status) == (one.method, "ok")
+        assert nearest(one.boundary, dense_points(many.boundary)).distances.max() <= alone.tolerance
+        assert one.objective == pytest.approx(many.objective, abs=1e-5)
+
+
+@pytest.mark.parametrize("broken", ["flows.runner.minimiser", "flows.fem.bulk.Bulk.solve"], ids=["task", "collective"])
+def test_an_error_on_one_rank_ends_all(broken):
+    program = f"""
+import flows, flows.runner, flows.parallel
+def explode(*arguments): raise ZeroDivisionError("on rank 1")
+if flows.parallel.WORLD.rank == 1: {broken} = explode
+flows.solve(flows.load_case({str(ROOT / "scripts" / "cases" / "ball2.toml")!r}))
+"""
+    done = mpirun(2, sys.executable, "-c", program)
+    assert done.returncode != 0 and "on rank 1" in done.stderr
