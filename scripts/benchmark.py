@@ -30,9 +30,9 @@ from peers.problems import EPSILON, Reference, case_file, classes_of, dimension_
 import flows
 
 GRID, *LIBRARIES = race.PEERS
-PROBLEMS = "ball2,bean2,mixture2-1000,mixture2-1001,ball3,peanut3,mixture3-1001"
+PROBLEMS = "ball2,bean2,mixture2-1000,ball3,peanut3,mixture3-1002"
 # The seconds after which one run of a peer is cut off, in 2D and 3D.
-CAPS = {GRID: (2, 45), "pyproximal": (2, 6), "CVXPY": (1.5, 1), "PyMaxflow": (0.3, 0.3)}
+CAPS = {GRID: (2, 45), "pyproximal": (2, 10), "CVXPY": (1.5, 1), "PyMaxflow": (0.3, 0.3)}
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,11 @@ def targets_of(problem: str, quick: bool) -> list[float]:
     return [float(f"1e-{digits}") for digits in range(2, last + 1)]
 
 
+def least_error(peer: str, problem: str) -> float:
+    """The last target that a peer is set."""
+    return 1e-4 if peer == GRID or dimension_of(problem) == 2 else 1e-3
+
+
 def in_process(task: list, caches: str | None = None) -> tuple[list[dict], bool]:
     """The records of a task, and whether it was cut off."""
     folders = {} if caches is None else dict.fromkeys(["XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], caches)
@@ -121,7 +126,8 @@ def run_race(problem: str, peers: list[str], quick: bool, patience: float, scrat
     traces = {"flows": Trace(in_process(["flows", problem, str(saved), targets, 0])[0])}
     for peer in peers:
         cap = patience * min(CAPS[peer][dimension_of(problem) - 2], 0.5 if quick else 10 if is_mixture else np.inf)
-        records, cut = in_process([peer, problem, str(saved), [t for t in targets if t >= 1e-4], cap])
+        least = least_error(peer, problem)
+        records, cut = in_process([peer, problem, str(saved), [t for t in targets if t >= least], cap])
         traces[peer] = Trace(records, cap if cut else 0.0)
     return traces
 
@@ -130,8 +136,12 @@ def race_rows(problem: str, traces: dict[str, Trace], targets: list[float]) -> I
     for target in targets[1:]:
         ours = traces["flows"].best(target)
         own = [f"{figure(ours['seconds'])} s", f"{figure(ours['bare'])} s", f"{ours['error']:.1e}"] if ours else []
-        peers = [trace.time_to(target) if target >= 1e-4 else "" for name, trace in traces.items() if name != "flows"]
-        yield [problem, f"{target:.0e}", *(own or ["not reached", "", ""]), *peers]
+        peers = [
+            trace.time_to(target) if target >= least_error(name, problem) else ""
+            for name, trace in traces.items()
+            if name != "flows"
+        ]
+        yield [problem, f"1e{np.log10(target):.0f}", *(own or ["not reached", "", ""]), *peers]
 
 
 def against(theirs: Time, ours: Time, wanted: float | None) -> list[str]:
@@ -178,7 +188,7 @@ def peer_targets(problem: str, traces: dict[str, Trace], targets: list[float], s
     tight, limit = (1e-6, 2) if d == 2 else (1e-5, 20)
     if tight in targets:
         taken = ours.time_to(tight)
-        yield [f"(R′) to {tight:.0e}", problem, *at_most(taken.seconds, limit, " s", taken.reached)]
+        yield [f"(R′) to 1e{np.log10(tight):.0f}", problem, *at_most(taken.seconds, limit, " s", taken.reached)]
 
 
 def own_targets(quick: bool) -> Iterator[list]:
@@ -248,8 +258,12 @@ def main() -> None:
 
         def rows() -> Iterator[list]:
             for problem in targets:
-                races[problem] = run_race(problem, peers, quick, options.patience, scratch)
-                yield from race_rows(problem, races[problem], targets[problem])
+                try:
+                    races[problem] = run_race(problem, peers, quick, options.patience, scratch)
+                except flows.SolverError as error:
+                    yield [problem, "", error]
+                else:
+                    yield from race_rows(problem, races[problem], targets[problem])
 
         print_table(
             ["Problem", "Error", "flows", "without Bayes row and certificate", "its true error", *peers], rows()

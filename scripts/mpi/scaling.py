@@ -107,7 +107,7 @@ def ratios(strong: list[list[Run]], weak: list[Run]) -> Iterator[list]:
 
 
 def model(one: Run, several: Run) -> Iterator[list]:
-    """T = undistributed + kept + (bulk − kept)(1 + halo)/ranks + waiting.
+    """T = undistributed + kept + (size·bulk − kept)(1 + halo)/ranks + waiting, for a mesh `size` times as large.
 
     The low figure takes kept = 0. The high one takes all that the measured ranks lost in the bulk, for whatever
     reason, as work that is not shared. The halo grows with the number of cuts through the box.
@@ -125,7 +125,7 @@ def model(one: Run, several: Run) -> Iterator[list]:
         share = size * (1 + halo) / ranks
         waiting = several.figures["linear_iterations"] * EXCHANGES * LATENCY * np.log2(ranks)
         low, high = (
-            one.seconds - one.bulk_seconds + kept + (one.bulk_seconds - kept) * share + waiting
+            one.seconds - one.bulk_seconds + kept + (one.bulk_seconds - kept / size) * share + waiting
             for kept in (0, unshared(one.bulk_seconds, several.bulk_seconds))
         )
         memory = base + (one.memory - base) * share

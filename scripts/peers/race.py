@@ -12,7 +12,7 @@ import numpy as np
 import flows
 from flows.arrays import Floats
 from peers import grid, libraries
-from peers.problems import EPSILON, Reference
+from peers.problems import EPSILON, Reference, classes_of
 
 type Solver = Callable[[grid.Sampled, float, grid.Watcher], None]
 
@@ -56,7 +56,7 @@ def certificate_clock() -> Iterator[list[float]]:
 
 def race_flows(classes: flows.Classes, reference: Reference, targets: list[float]) -> None:
     """Each target is asked for as the tolerance, so flows gets no help from the known answer."""
-    flows.solve(flows.Case(classes, EPSILON, ["perimeter"], targets[0]))
+    flows.solve(flows.Case(classes_of(f"ball{classes.dimension}"), EPSILON, ["perimeter"]))  # loads the compiled code
     for tolerance in targets:
         for _ in range(2):
             with certificate_clock() as certificate:
