@@ -15,6 +15,7 @@ from flows.arrays import Floats, Mask
 from flows.auditing.decision import Decision
 from flows.auditing.findings import Audit
 from flows.auditing.tracing import Tracer, traced_on_line
+from flows.auditing.trees import block_boundary, thresholds
 from flows.case import Case
 from flows.densities.classes import Classes
 from flows.densities.fitting import fit_classes
@@ -162,9 +163,11 @@ class Auditor:
 
         if d == 1:
             return [traced_on_line(labels, box, probes[:, 0])], True
-        tracer = Tracer(self._classes, labels, box, self._budget, probes)
-        (rough, _), (fine, complete) = tracer.boundary(4 * tolerance), tracer.boundary(tolerance)
-        return [rough, fine], complete
+        if (cuts := thresholds(classifier, d)) is not None:
+            cuts = [(cut - middle) / self._scale for cut, middle in zip(cuts, self._centre, strict=True)]
+            if (exact := block_boundary(labels, cuts, box, probes)) is not None:
+                return [exact], True
+        return Tracer(self._classes, labels, box, self._budget, probes).boundaries(tolerance)
 
     def _checked(self, mesh: Boundary) -> Boundary:
         """A given boundary in working coordinates."""

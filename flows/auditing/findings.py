@@ -21,7 +21,7 @@ class Audit:
     risk: float  # L₀
     adversarial_risk: float  # L_ε
     perimeter: float  # Per
-    error_estimate: float  # of L_ε: its change from a tracing four times as coarse; 0 for a given boundary
+    error_estimate: float  # of L_ε: its change from a tracing four times as coarse; 0 for an exact boundary
     boundary: Boundary = field(repr=False)
     optimum: Solution = field(repr=False)  # of (AT), with its own status
     case: Case = field(repr=False)

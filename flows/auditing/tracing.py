@@ -10,7 +10,6 @@ from flows.densities.classes import Classes
 from flows.geometry.boundary import Boundary, area_vectors, unit
 from flows.geometry.contour import crossed_edges
 from flows.geometry.grid import Grid, diameters
-from flows.geometry.locator import encloses, nearest
 
 # By dimension: the first grid's cells along the box, their size in deviations of the densities' peaks, …
 FIRST_CELLS = {2: 128, 3: 20}
@@ -19,11 +18,11 @@ SURVEY_SIZE = {2: 0.07, 3: 0.7}
 BISECTIONS = {1: 36, 2: 16, 3: 10}
 LINE_NODES = 20_000
 MOST_SURVEY_CELLS = 400_000
-MOST_CELLS = 2_000_000
+MOST_FACETS = 400_000
 
 
 class Tracer:
-    """In working coordinates. Any part of the set, or of its complement, that holds one of the `probes` is found."""
+    """In working coordinates. An island is found if the survey meets it, or if it holds one of the `probes`."""
 
     def __init__(
         self, classes: Classes, labels: Callable[[Floats], Mask], box: Floats, epsilon: float, probes: Floats
@@ -37,13 +36,18 @@ class Tracer:
         self._grid = Grid.coarse(box, FIRST_CELLS[d]).refined(too_coarse, MOST_SURVEY_CELLS)
         self._inside = labels(self._grid.points)
         self._probes = probes[((probes > box[:, 0]) & (probes < box[:, 1])).all(axis=1)]
-        self._probe_labels = labels(self._probes)
         self._log_top = float(np.quantile(classes.log_rho(probes), 0.25))
         # The crossings found so far, by the sorted keys of their edges.
         self._keys, self._crossings = np.array([-1]), np.zeros((1, d))
 
-    def boundary(self, tolerance: float) -> tuple[Boundary, bool]:
-        """Flat cells within `tolerance` of the true boundary where the mass is, and whether the grid's limit allowed it."""
+    def boundaries(self, tolerance: float) -> tuple[list[Boundary], bool]:
+        """A rough contour, then one within `tolerance` where the mass is; and whether the limit allowed that."""
+        self._find(self._probes, tolerance)
+        rough = self._refined(4 * tolerance, MOST_FACETS // 3)[0]
+        fine, complete = self._refined(tolerance, max(MOST_FACETS, 1.5 * len(rough.cells)))
+        return [rough, fine], complete
+
+    def _refined(self, tolerance: float, most_facets: float) -> tuple[Boundary, bool]:
         passed = np.empty(0, dtype=np.int64)
         while True:
             edges, mesh = self._contour()
@@ -53,12 +57,9 @@ class Tracer:
             wrong[wrong] = self._astray(mesh.points[mesh.cells[wrong]], tolerance)
             passed = keys[~wrong]
             marked = self._cells_on(edges[mesh.cells[wrong]], tolerance)
-            if not marked.any():
-                marked = self._cells_of_missed_probes(mesh, tolerance)
-            if not marked.any() or len(self._grid.cells) > MOST_CELLS:
+            if not marked.any() or len(mesh.cells) > most_facets:
                 return mesh, not marked.any()
-            self._grid = self._grid.bisected(marked)[0]
-            self._inside = np.append(self._inside, self._labels(self._grid.points[len(self._inside) :]))
+            self._bisect(marked)
 
     def _contour(self) -> tuple[Ints, Boundary]:
         grid = self._grid
@@ -87,15 +88,22 @@ class Tracer:
         ends = np.bincount(edges.ravel(), minlength=len(self._inside)) > 0
         return self._larger_than(tolerance, ends[self._grid.cells].all(axis=1))
 
-    def _cells_of_missed_probes(self, mesh: Boundary, tolerance: float) -> Mask:
-        grid = self._grid
-        missed = self._probes[encloses(mesh, self._probes) != self._probe_labels]
-        if len(missed) and not mesh.is_empty:
-            missed = missed[nearest(mesh.quadratic(), missed).distances > 4 * tolerance]
-        near = np.zeros(len(grid.points), dtype=bool)
-        if len(missed):
-            near[KDTree(grid.points, balanced_tree=False).query(missed, len(grid.box) + 1)[1]] = True
-        return self._larger_than(tolerance, near[grid.cells].any(axis=1))
+    def _find(self, probes: Floats, tolerance: float) -> None:
+        """Refine until the grid point nearest to each probe has its label."""
+        labels = self._labels(probes)
+        while len(probes) and len(self._grid.cells) < 3 * MOST_SURVEY_CELLS:
+            distances, nearest = KDTree(self._grid.points, balanced_tree=False).query(probes)
+            missed = (self._inside[nearest] != labels) & (distances > tolerance)
+            probes, labels = probes[missed], labels[missed]
+            near = np.bincount(nearest[missed], minlength=len(self._inside)) > 0
+            marked = self._larger_than(tolerance, near[self._grid.cells].any(axis=1))
+            if not marked.any():
+                return
+            self._bisect(marked)
+
+    def _bisect(self, marked: Mask) -> None:
+        self._grid = self._grid.bisected(marked)[0]
+        self._inside = np.append(self._inside, self._labels(self._grid.points[len(self._inside) :]))
 
     def _larger_than(self, size: float, marked: Mask) -> Mask:
         marked[marked] = diameters(self._grid.points[self._grid.cells[marked]]) > size

@@ -93,7 +93,8 @@ def band_chords(
 ) -> Floats:
     """Rows (line, low, high): the intervals within ε of the facets, cut where they cross one.
 
-    With ε = 0 they are the whole lines, cut in the same way. `lines` holds (y, z). `ranges` and `boxes` are the tree of `bounding_boxes`.
+    With ε = 0 they are the whole lines, cut in the same way. `lines` holds (y, z).
+    `ranges` and `boxes` are the tree of `bounding_boxes`.
     """
     pieces = [(0.0, 0.0, 0.0)]
     covered, crossings = np.empty((len(corners) + 1, 2)), np.empty(len(corners))

@@ -24,6 +24,12 @@ def swept_mass(classes: Classes, boundary: Boundary, epsilon: float, accuracy: f
     """
     rays = _wall_rays(boundary)
     skew = boundary.kinks + length(rays - boundary.normals)
+    # A glance at the cells' first corners spares the sweep of a plainly rough mesh.
+    first = boundary.cells[:, 0]
+    sizes = length(area_vectors(boundary.points[boundary.corners[:, 1:]] - boundary.points[first, None]))
+    guesses = np.exp(classes.log_rho(boundary.points[first])) * sizes * epsilon / (boundary.dimension - 1)
+    if guesses[skew[first] > MOST_SKEW].sum() > guesses.sum() / 10 > 100 * accuracy:
+        return float(guesses.sum()), np.inf
     corners = np.unique(boundary.corners)
     mass = doubt = 0.0
     for label, side in enumerate((1, -1)):

@@ -28,6 +28,7 @@ from flows.geometry.quadrature import CLOSED_RULES, cell_integrals
 MOST_FACETS = {2: 40_000, 3: 10_000}
 # By dimension: the cells along the longest side of the first grid of lines.
 FIRST_CELLS = {2: 256, 3: 16}
+MOST_DETAILS = 1_000_000
 
 
 def scanned_mass(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
@@ -70,7 +71,7 @@ def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
 
 
 class _Scan:
-    """Lines cut into pieces: those within ε of the facets or, with ε = 0, all. `counted` tells where f₀ and f₁ count."""
+    """The pieces of lines within ε of the facets or, with ε = 0, all. `counted` tells where f₀ and f₁ count."""
 
     def __init__(
         self,
@@ -156,7 +157,7 @@ class _Scan:
         # Seen edge-on, a facet is narrow; there the lines' mass has a ridge.
         facing = np.abs(unit(area_vectors(self.facets[:, 1:] - self.facets[:, :1])) @ self.along)
         widths = 2 * self.epsilon + sizes.min(axis=1) * np.maximum(facing, 0.1 if self.epsilon else 1)
-        counts = np.minimum(np.ceil(sizes.max(axis=1) / widths), 1000).astype(np.int64)
+        counts = np.minimum(np.ceil(sizes.max(axis=1) / widths), 1 + MOST_DETAILS // len(ends)).astype(np.int64)
         facets = np.arange(len(ends)).repeat(counts)
         shares = (np.arange(len(facets)) - (np.cumsum(counts) - counts)[facets] + 0.5) / counts[facets]
         points, widths = start[facets] + shares[:, None] * (end - start)[facets], widths[facets]

@@ -114,5 +114,6 @@ def _maps(
         top = max(np.abs(values).max(), 0.05 * losses.max(), 1e-12)
         colours, low = ("Reds", 0) if values is losses else ("RdBu_r", -top)
         image = axes.imshow(values.T, colours, vmin=low, vmax=top, origin="lower", extent=window.ravel(), aspect="auto")
+        image.set_interpolation("bilinear")
         axes.figure.colorbar(image, cax=axes.inset_axes((1.02, 0, 0.035, 1)), format="{x:.2g}")
         axes.set(title=title, xlim=window[0], ylim=window[1], xlabel=x, ylabel=y)

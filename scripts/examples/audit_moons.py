@@ -26,7 +26,7 @@ def main(folder: Path) -> dict[str, Audit]:
     auditor = Auditor(points, labels, epsilon=EPSILON)
     best = auditor.optimum
     print(
-        f"At ε = {EPSILON} the least L_ε is {best.adversarial_risk:.4f}, and at least {best.lower_bound:.4f} ({best.status})"
+        f"ε = {EPSILON}: the optimum is {best.adversarial_risk:.4f} ({best.status}), its bound {best.lower_bound:.4f}"
     )
     print(f"{'':20}{'L₀':>8}{'L_ε':>8}{'Per':>8}{'Per_ε':>8}{'gap':>8}")
     audits = {}
