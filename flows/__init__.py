@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from flows.densities.function import CallableDensity as CallableDensity
     from flows.densities.kde import KernelDensity as KernelDensity
     from flows.densities.mixture import GaussianMixture as GaussianMixture
+    from flows.empirical.bound import bound as bound
     from flows.empirical.graph_tv import GraphTVClassifier as GraphTVClassifier
     from flows.empirical.random_adversary import graph_total_variation as graph_total_variation
     from flows.empirical.regression import RobustLinearRegression as RobustLinearRegression
     from flows.empirical.relaxation import Relaxation as Relaxation
     from flows.empirical.relaxation import solve_relaxation as solve_relaxation
     from flows.endpoints import endpoint_branch as endpoint_branch
-    from flows.empirical.bound import bound as bound
     from flows.errors import InputError as InputError
     from flows.errors import SolverError as SolverError
     from flows.geometry.boundary import Boundary as Boundary

@@ -30,18 +30,17 @@ MOST_OBLONG = 5.0
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """In the data's own coordinates, to which `stretch` takes a result."""
-
     window: Floats  # (d, 2)
     axis_names: tuple[str, ...]
     class_names: tuple[str, ...]  # none if there are no classes
     densities: Floats  # f₀ and f₁ at the centres of a grid on the window, (2, n, …); empty if not shown
     points: Floats  # rows of the table; in 3D without a table, draws from the densities
     labels: Ints
-    stretch: Stretch
+    stretch: Stretch  # from the coordinates of a result to these
 
     @staticmethod
     def of(solutions: Sequence[Solution], case: "Case | None" = None) -> "Backdrop":
+        """In the coordinates of the solutions."""
         classes, samples = (None, None) if case is None else (case.classes, case.samples)
         window = _window(solutions, case)
         d = len(window)
@@ -60,11 +59,21 @@ class Backdrop:
             labels, *cell = np.unravel_index(drawn, masses.shape)
             shares = (np.column_stack(cell) + random.random((len(drawn), d))) / GRID[d]
             points = window[:, 0] + shares * np.ptp(window, axis=1)
-        if case is not None and (data := case.data_source) is not None:
-            names, class_names = tuple(data["features"] or names), tuple(data["classes"] or class_names)
-        stretch = Stretch.identity(d) if case is None else Stretch.of(case)
-        densities = densities / stretch.scale.prod()
-        return Backdrop(stretch.box(window), names, class_names, densities, stretch.points(points), labels, stretch)
+        return Backdrop(window, names, class_names, densities, points, labels, Stretch.identity(d))
+
+    @staticmethod
+    def over_data(solutions: Sequence[Solution], case: "Case") -> "Backdrop":
+        """In the table's own coordinates, also if the case is standardized."""
+        plain, stretch, data = Backdrop.of(solutions, case), Stretch.of(case), case.data_source or {}
+        return Backdrop(
+            stretch.box(plain.window),
+            tuple(data.get("features") or plain.axis_names),
+            tuple(data.get("classes") or plain.class_names),
+            plain.densities / stretch.scale.prod(),
+            stretch.points(plain.points),
+            plain.labels,
+            stretch,
+        )
 
     @property
     def dimension(self) -> int:

@@ -161,7 +161,7 @@ class Folder:
             if stored is None or not checkpoint.same_solution(stored, solution):
                 self.store(solution, events)
         write_tables(self.path, Stretch.of(self.case).result(result))
-        backdrop = Backdrop.of(result.solutions, self.case)
+        backdrop = Backdrop.over_data(result.solutions, self.case)
         backdrop.save(self.path / layout.BACKDROP)
         checkpoint.write_result(self.path, result)
         self._illustrate(result, backdrop)
