@@ -17,13 +17,11 @@ rootfs=${1:-$work/rootfs}
 [[ $# -gt 0 ]] || debootstrap --variant=minbase bookworm "$rootfs"
 base=$(buildah from scratch)
 buildah add --quiet "$base" "$rootfs" /
+# Downloads trust what this machine trusts, as they must behind a proxy. The file is mounted only for the build.
+buildah config --env SSL_CERT_FILE=/run/host-ca.crt --env PIP_CERT=/run/host-ca.crt "$base"
 buildah commit --quiet --rm "$base" flows-base
-
-# The build trusts what this machine trusts, as it must behind a proxy. The image keeps none of it.
-certificates=${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}
-buildah build --pull-never --build-arg BASE=flows-base --volume "$certificates:/run/host-ca.crt:ro" \
-    --env SSL_CERT_FILE=/run/host-ca.crt --env PIP_CERT=/run/host-ca.crt --unsetenv SSL_CERT_FILE --unsetenv PIP_CERT \
-    --tag flows "$source_folder"
+buildah build --pull-never --build-arg BASE=flows-base --tag flows \
+    --volume "${SSL_CERT_FILE:-/etc/ssl/certs/ca-certificates.crt}:/run/host-ca.crt:ro" "$source_folder"
 container=$(buildah from --pull-never flows)
 
 install --directory --mode 777 "$work/data"
