@@ -26,7 +26,7 @@ def mirrored(d, count=200):
 
 
 class FirstFeature(RobustBoundaryClassifier):
-    """Most of scikit-learn's checks fit more than three features."""
+    """Quick to solve, and open to the four checks that fit more than three features."""
 
     def _points(self, rows):
         return rows[:, :1]

@@ -15,7 +15,7 @@ from flows.geometry.grid import Grid, diameters
 FIRST_CELLS = {2: 128, 3: 20}
 SURVEY_SIZE = {2: 0.07, 3: 0.7}
 # … and the bisections that place a node on its edge.
-BISECTIONS = {1: 36, 2: 16, 3: 10}
+BISECTIONS = {1: 36, 2: 16, 3: 13}
 LINE_NODES = 20_000
 MOST_SURVEY_CELLS = 400_000
 MOST_FACETS = 400_000

@@ -36,7 +36,7 @@ def block_boundary(
     blocks = tuple(np.searchsorted(axis[1:-1], column) for axis, column in zip(axes, probes.T, strict=True))
     if np.mean(inside[blocks] != labels(probes)) > 1e-3:
         return None
-    steps, faces = np.ravel_multi_index(tuple(np.eye(d, dtype=np.int64)), shape), []
+    steps, faces = [int(shape[axis + 1 :].prod()) for axis in range(d)], []
     for axis in range(d):
         below = np.nonzero(np.diff(inside, axis=axis))
         u, v = steps[(axis + 1) % d], steps[(axis + 2) % d]

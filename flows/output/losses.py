@@ -40,8 +40,8 @@ def draw_losses(case: Case, audited: Solution, optimum: Solution, title: str) ->
             pairs = list(combinations(range(3), 2))
             for column, (first, second) in zip(figure.subplots(2, 3).T, pairs, strict=True):
                 depth = 3 - first - second
-                sums = (values.mean(axis=depth) * np.ptp(window[depth]) for values in (own, own - best))
-                _maps(column, backdrop, [first, second], *sums, titles)
+                lost, excess = (values.mean(axis=depth) * np.ptp(window[depth]) for values in (own, own - best))
+                _maps(column, backdrop, [first, second], lost, excess, titles)
             return figure
         panels = figure.subplots(1, 3)
         (_draw_line if d == 1 else _draw_plane)(panels, backdrop, ticks, own, own - best, titles)
@@ -83,8 +83,9 @@ def _outline(axes: Axes, row: Solution, window: Floats, style: dict) -> None:
 def _draw_line(
     panels: np.ndarray, backdrop: Backdrop, ticks: Floats, losses: Floats, excess: Floats, titles: tuple[str, str]
 ) -> None:
+    low, high = backdrop.window[0]
     for values, colour in zip(backdrop.densities, CLASS_COLOURS, strict=True):
-        x = np.linspace(*backdrop.window[0], 2 * len(values) + 1)[1::2]
+        x = np.linspace(low, high, 2 * len(values) + 1)[1::2]
         panels[0].fill_between(x, values, facecolor=(colour, 0.3), edgecolor=colour)
     for axes, values, title in zip(panels[1:], (losses, excess), titles, strict=True):
         axes.fill_between(ticks[0], values.clip(min=0), color="#d1263c", linewidth=0)
