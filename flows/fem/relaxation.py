@@ -5,7 +5,7 @@ import numpy as np
 from flows.arrays import Floats
 from flows.fem.laws import Law
 from flows.fem.motion import Motion, fixed_point
-from flows.geometry.boundary import Boundary, length
+from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.roughness import qualities, turning
 
 
@@ -17,11 +17,11 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
     base, per_cell = motion.base, len(motion.local)
     at = motion.contact(base, uses_curvature)
     # A spring holds the far tails, where the law asks for a minimal surface that nobody needs.
-    spring = 10 * (1 - at.share) / np.repeat(base.cell_sizes, per_cell) ** 2
+    spring = (1 - at.share) * (10 / np.repeat(base.cell_sizes, per_cell) ** 2 + dot(at.sample.grad_log_rho, at.normals) ** 2 / 10)
     # No step may fold the mesh, or overshoot the front across which g/ρ changes sign.
     front = (1 + np.abs(at.sample.log_ratio)) / (length(at.sample.grad_log_ratio) + 1e-9) + (1 - at.share)
     stride = np.minimum(front.reshape(-1, per_cell).min(axis=1), most_cells * base.cell_sizes)
-    limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride))
+    limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride)).clip(max=np.ptp(base.box, axis=1).min() / 30)
 
     def correction(displacement: Floats) -> Floats:
         boundary = motion.boundary(displacement)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numba
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -93,12 +94,12 @@ class Boundary:
 
     def interpolate(self, values: Floats, local: Floats) -> Floats:
         """Nodal vectors (nodes, c) at the reference points (q, d − 1) of every quadratic cell, as (cells, q, c)."""
-        return shape_values(local) @ values[self.cells]
+        return _combined(shape_values(local), np.ascontiguousarray(values), self.cells)
 
     def differentiate(self, values: Floats, local: Floats) -> Floats:
         """Their derivatives along the reference axes, as (cells, q, d − 1, c)."""
         table = shape_gradients(local)
-        flat = table.reshape(-1, table.shape[2]) @ values[self.cells]
+        flat = _combined(table.reshape(-1, table.shape[2]), np.ascontiguousarray(values), self.cells)
         return flat.reshape(len(self.cells), *table.shape[:2], values.shape[1])
 
     def area_vectors(self, local: Floats) -> Floats:
@@ -223,7 +224,7 @@ def area_vectors(tangents: Floats) -> Floats:
     """The normal times the area element, from tangents of shape (…, d − 1, d)."""
     if tangents.shape[-1] == 2:
         return np.stack([tangents[..., 0, 1], -tangents[..., 0, 0]], axis=-1)
-    return np.cross(tangents[..., 0, :], tangents[..., 1, :])
+    return _crossed(np.ascontiguousarray(tangents).reshape(-1, 2, 3)).reshape(*tangents.shape[:-2], 3)
 
 
 def dot(first: Floats, second: Floats) -> Floats:
@@ -236,3 +237,32 @@ def length(vectors: Floats) -> Floats:
 
 def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(length(vectors), 1e-300)[..., None]
+
+
+@numba.njit(cache=True, fastmath={"contract"})
+def _combined(table: Floats, values: Floats, cells: Ints) -> Floats:
+    """table @ values[cells], which NumPy is slow at for so many small matrices."""
+    result = np.empty((len(cells), len(table), values.shape[1]))
+    own = np.zeros(6)
+    padded = np.zeros((len(table), 6))
+    padded[:, : table.shape[1]] = table
+    for cell in range(len(cells)):
+        for column in range(values.shape[1]):
+            for node in range(cells.shape[1]):
+                own[node] = values[cells[cell, node], column]
+            for row in range(len(table)):
+                total = 0.0
+                for node in range(6):  # a fixed count, so that the loop unrolls
+                    total += padded[row, node] * own[node]
+                result[cell, row, column] = total
+    return result
+
+
+@numba.njit(cache=True)
+def _crossed(pairs: Floats) -> Floats:
+    result = np.empty((len(pairs), 3))
+    for row in range(len(pairs)):
+        for axis in range(3):
+            i, j = (axis + 1) % 3, (axis + 2) % 3
+            result[row, axis] = pairs[row, 0, i] * pairs[row, 1, j] - pairs[row, 0, j] * pairs[row, 1, i]
+    return result

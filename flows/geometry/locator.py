@@ -38,7 +38,7 @@ def _tree(boundary: Boundary) -> tuple[FacetTree, Ints]:
     if boundary not in _TREES:
         cells = boundary.linear().cells
         corners = boundary.points[cells]
-        order = KDTree(corners.mean(axis=1), leafsize=2, copy_data=False).indices
+        order = KDTree(corners[:, 0] + corners[:, 1] + corners[:, -1], leafsize=4, compact_nodes=False).indices
         corners = corners[order]
         normals = _spatial(unit(area_vectors(corners[:, 1:] - corners[:, :1])))
         corners = _spatial(corners)

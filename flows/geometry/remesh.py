@@ -11,6 +11,7 @@ from flows.arrays import Floats, Ints
 from flows.errors import SolverError
 from flows.geometry.boundary import Boundary, length, unique_edges
 from flows.geometry.element import EDGES
+from flows.geometry.locator import nearest
 
 # Edge lengths grow by at most this much per unit of distance.
 GRADING = 0.35
@@ -88,15 +89,18 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats) -> Boundary:
     source = source.restricted(np.ones(len(source.cells), dtype=bool))
     if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
         raise RemeshError("the surface has coordinates that are not finite")
-    for _ in range(4):
+    for attempt in range(4):
         result = _by_mmg(source, sizes)
         edges, index = unique_edges(result.cells[:, EDGES[2]])
-        pinched = np.unique(edges[np.bincount(index.ravel()) > 2])
-        if not len(pinched) and euler_characteristic(result) == euler_characteristic(source):
+        pinched = result.points[np.unique(edges[np.bincount(index.ravel()) > 2])]
+        # MMG flattens a tunnel or a neck that is narrower than the cells; smaller ones keep it.
+        lost = np.isinf(nearest(result.quadratic(), source.points, within=0.4 * sizes).distances)
+        intact = not len(pinched) and euler_characteristic(result) == euler_characteristic(source)
+        if intact and (attempt >= 2 or not lost.any()):
             return result
-        # MMG flattens a tunnel that is narrower than the cells; smaller ones keep it open.
-        away = KDTree(result.points[pinched]).query(source.points)[0] if len(pinched) else 0
-        sizes = graded(source, np.where(away < 1.5 * sizes, sizes / 2.5, sizes))
+        places = np.concatenate([pinched, source.points[lost]])
+        away = KDTree(places).query(source.points)[0] if len(places) else 0
+        sizes = graded(source, np.where(away < sizes, sizes / 2.5, sizes))
     raise RemeshError("the remesher changed the surface's topology")
 
 

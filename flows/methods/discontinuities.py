@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.bayes import bayes_contour, find_domain
+from flows.bayes import bayes_contour, bayes_level, find_domain
 from flows.densities.classes import Classes
 from flows.densities.softening import may_jump
 from flows.domain import Domain, log_floor_for
-from flows.geometry.boundary import Boundary, length
-from flows.geometry.element import EDGES
+from flows.geometry.boundary import Boundary, area_vectors, length, unit
+from flows.geometry.element import EDGES, gauss_rule
 from flows.geometry.grid import Grid
 from flows.geometry.locator import nearest
+from flows.geometry.quadrature import integrate
 
 PIECES = 8  # into which a segment is cut at each step of the search
 LEAST_JUMP = 1e-5  # as a share of ρ
@@ -57,7 +58,15 @@ def jump_near(domain: Domain, boundary: Boundary, margin: float, epsilon: float 
         found, places = jumps_between(domain, starts, ends)
         if found.any():
             return places[found.argmax()]
-    return None
+    return jump_from_void(domain, boundary, epsilon)
+
+
+def jump_from_void(domain: Domain, boundary: Boundary, epsilon: float) -> Floats | None:
+    """A jump within ε of a part of the boundary with no mass. (N) holds there, but the solver lets such parts be."""
+    void = domain.classes.log_rho(boundary.points) < domain.log_floor
+    points, shift = boundary.points[void], epsilon * boundary.normals[void]
+    found, places = jumps_between(domain, np.tile(points, (2, 1)), np.concatenate([points - shift, points + shift]))
+    return places[found.argmax()] if found.any() else None
 
 
 def jump_along(domain: Domain, boundary: Boundary, margin: float) -> Floats | None:
@@ -96,3 +105,35 @@ def domain_and_grid(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
         if not contour.is_empty and jump_along(domain, contour, rough_margin(contour) / 10) is not None:
             return replace(domain, log_floor=log_floor_for(domain.log_peak, tolerance)), grid
     return find_domain(classes, tolerance)
+
+
+def bayes_misfit(domain: Domain, boundary: Boundary, tolerance: float) -> Floats | None:
+    """Where a Bayes boundary that meets a jump has the wrong label beside it. A jump can put a corner between nodes."""
+    if jump_near(domain, boundary, 3 * tolerance) is None:
+        return None
+    d = boundary.dimension
+    local = gauss_rule(d - 1, 24 if d == 2 else 4)[0]
+    points = boundary.interpolate(boundary.points, local).reshape(-1, d)
+    shift = tolerance * unit(boundary.area_vectors(local)).reshape(-1, d)
+    for inside, beside in ((True, points - shift), (False, points + shift)):
+        matters = domain.classes.log_rho(beside) >= domain.log_promised
+        if (wrong := matters & ((bayes_level(domain.classes)(beside) > 0) != inside)).any():
+            return points[wrong.argmax()]
+    return None
+
+
+def lower_perimeter(domain: Domain, boundary: Boundary, margin: float, accuracy: float) -> float:
+    """Per, with the lower of the two limits of ρ wherever the boundary lies within `margin` of a jump."""
+
+    def integrand(points: Floats, tangents: Floats) -> Floats:
+        def rho(steps: int) -> Floats:
+            return np.exp(domain.classes.log_rho(np.clip(points + steps * margin * unit(areas), *domain.box.T)))
+
+        areas = area_vectors(tangents)
+        # Each limit is extrapolated from its own side.
+        return np.maximum(np.minimum(2 * rho(1) - rho(2), 2 * rho(-1) - rho(-2)), 0) * length(areas)
+
+    def coarseness(cells: Floats) -> Floats:
+        return domain.classes.landmarks.coarseness(cells[:, : boundary.dimension]) / 2
+
+    return integrate(boundary.points[boundary.cells], integrand, coarseness, accuracy)

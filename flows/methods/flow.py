@@ -1,4 +1,4 @@
-"""The V₀ flow and weighted mean-curvature flow. Two runs, one with half the cells and steps, give the error estimate."""
+"""The V₀ flow and weighted mean-curvature flow. Two runs, one with smaller cells and steps, give the error estimate."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,8 +20,8 @@ from flows.methods.upkeep import from_polyhedron, resized
 from flows.results import OK
 
 MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
-# Both halvings divide the error by 8 in the limit; the estimate counts on 3.5.
-SAFE_GAIN = 3.5
+# A run that aims at an error k times smaller achieves that in the limit; the estimate counts on k to this power.
+SAFE_POWER = 0.6
 MOST_LEVELS = 5
 
 
@@ -63,6 +63,9 @@ class _Runs:
     def __init__(self, setting: Setting, method: str, origin: Boundary) -> None:
         self.setting, self.method, self.origin = setting, method, origin
         self.levels = 0
+        # Coarser than this, a mesh is too far from the limit for its error to say much.
+        accuracy = min(setting.tolerance * (0.5 if origin.dimension == 2 else 1.0), 3e-3)
+        self.gauge = Gauge(setting.domain, accuracy)
         self.runs: list[Trajectory] = []
         self.failure: SolverError | None = None
 
@@ -73,7 +76,8 @@ class _Runs:
             error = self._error()
             if error <= self.setting.tolerance or not self._worth_another_level(time):
                 return self._judged(time, error)
-            self._add_level(time)
+            near = min(error, 6 * self.gauge.accuracy if self.levels < 2 else np.inf) < 2.5 * self.setting.tolerance
+            self._add_level(time, 3 if near else 8)
 
     def _worth_another_level(self, time: float) -> bool:
         if isinstance(self.failure, TooFineError) or self.levels == MOST_LEVELS:
@@ -84,9 +88,8 @@ class _Runs:
         stopped = any(stop.epsilon < 0.9 * time for stop in self.runs[-1].stops)
         return 8 * self.runs[-1].work < MOST_WORK / (20 if stopped else 1)
 
-    def _add_level(self, time: float) -> None:
-        first = self.setting.tolerance * (0.5 if self.origin.dimension == 2 else 1.0)
-        gauge = Gauge(self.setting.domain, first).finer(8**self.levels)
+    def _add_level(self, time: float, gain: float) -> None:
+        gauge = self.gauge = self.gauge.finer(gain if self.levels else 1)
         self.levels += 1
         try:
             run = Trajectory(self.method, MOBILITIES[self.method], gauge, self._start(gauge))
@@ -123,7 +126,8 @@ class _Runs:
             points = own.boundary.points[~own.stopped(own.boundary)]
             gaps = np.minimum(distances_to(other.boundary, points), 10.0)
             worst = max(worst, float((gaps * self.runs[1].gauge.importance(points)).max(initial=0)))
-        return worst / (SAFE_GAIN - 1)
+        if DEBUG: print('error', worst, self.setting.tolerance)
+        return worst / ((self.runs[0].gauge.accuracy / self.runs[1].gauge.accuracy) ** SAFE_POWER - 1)
 
     def _judged(self, time: float, error: float) -> Answer:
         if not self.runs:
@@ -144,3 +148,5 @@ class _Runs:
         elif run.has_left_the_data:
             status = "tolerance not met: the boundary has moved out into the tails of the data"
         return Answer(run.boundary, status, known, events)
+import os
+DEBUG = os.environ.get("DEBUG")

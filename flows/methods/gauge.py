@@ -40,7 +40,7 @@ class Gauge:
 
     def _thinnest(self, at: Contact, importance: Floats) -> Floats:
         finest = self.domain.classes.landmarks.finest
-        core = min(0.2 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
+        core = min(0.15 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
         # The drift alone bends a moving boundary to a radius of about 1/|∇log ρ̃|; that is no neck.
         slope = np.minimum(30 * at.share, 1) * length(at.sample.grad_log_rho) * (self.least_size == 0)
         return np.minimum(core / importance ** (2 / 3), 1 / np.maximum(3 * slope, min(3 / finest, 20)))

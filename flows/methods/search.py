@@ -1,6 +1,6 @@
 """Candidates for a global minimiser at one ε. Each is solved on a coarse mesh; only the best is refined."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from flows.geometry.locator import short_of_reach
 from flows.geometry.surgery import simplifications
 from flows.methods.answer import Answer, status_of
 from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
+from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
 from flows.methods.separation import alike
 from flows.methods.setting import Setting
@@ -37,6 +38,7 @@ class Search:
         self.setting, self.attacked, self.epsilon = setting, attacked, epsilon
         self._candidates: list[Candidate] = []
         self._trouble: str | None = None  # why a start led nowhere
+        self._doubt: str | None = None  # why a start at a jump did; its value is too rough to rule it out
         for whole_space in (True, False):
             self.add(Answer(Boundary.empty(setting.domain.box, whole_space), AT_REST))
 
@@ -87,8 +89,18 @@ class Search:
             self.add(self._with_reach_checked(shape))
 
     def _try_at_jump(self, contour: Boundary, status: str) -> None:
-        self._trouble = status
-        self.try_unsolved(contour, status)
+        """The contour itself stays a candidate, unless the solution near it meets the tolerance."""
+        answer = self._sharpened(contour, status)
+        if answer is not None:
+            self.add(answer)
+        if answer is None or answer.status != AT_REST:
+            self._trouble = self._doubt = status if answer is None else answer.status
+            self.try_unsolved(contour, status)
+
+    def _sharpened(self, contour: Boundary, status: str) -> Answer | None:
+        domain, offset = self.setting.domain.around(contour.points), self.epsilon * self.attacked
+        answer = sharpened(domain, self.setting.tolerance, self._law, offset, contour, status)
+        return answer and self._with_reach_checked(answer)
 
     def try_unsolved(self, contour: Boundary, status: str = NO_SOLUTION) -> None:
         gauge = Gauge(self.setting.domain.around(contour.points), FIRST_ACCURACY[contour.dimension])
@@ -117,9 +129,21 @@ class Search:
             return best.answer
         if best.boundary.is_empty:
             return Answer(best.boundary, self._trouble or OK, None if self._trouble else 0.0)
-        answer = self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
-        status = self._jump_status(answer.boundary, 3 * self.setting.tolerance)
-        return Answer(answer.boundary, status) if status else answer
+        answer = self._refined(best)
+        if answer.status in (AT_REST, OK):
+            return replace(answer, status=self._doubt or OK)
+        return answer
+
+    def _refined(self, best: Candidate) -> Answer:
+        if best.answer.error is not None:  # only softened layers give a candidate an estimate
+            return best.answer
+        answer, margin = best.answer, 3 * self.setting.tolerance
+        if not (status := self._jump_status(best.boundary, 10 * margin)):
+            answer = self._with_reach_checked(self._equation(best.boundary).refined(best.boundary))
+            status = self._jump_status(answer.boundary, margin)
+        if status is None:
+            return answer
+        return self._sharpened(best.boundary.linear(), status) or Answer(answer.boundary, status)
 
     def _with_reach_checked(self, answer: Answer) -> Answer:
         """(N) describes a minimiser only where the reach exceeds ε."""

@@ -16,8 +16,8 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.grid import Grid
 from flows.geometry.locator import self_intersections
 from flows.methods.answer import Answer
-from flows.methods.discontinuities import domain_and_grid
-from flows.results import Event, Solution
+from flows.methods.discontinuities import JUMPS, bayes_misfit, domain_and_grid, jump_along, lower_perimeter
+from flows.results import OK, Event, Solution
 
 # By dimension, as shares of the data's scale.
 DEFAULT_TOLERANCE = {1: 1e-8, 2: 1e-4, 3: 1e-3}
@@ -73,11 +73,17 @@ class Setting:
         row = Solution(method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error)
         if not self.has_classes:
             return replace(row, perimeter=risk.area(boundary) * self.scale ** (boundary.dimension - 1))
+        if method == "bayes" and row.status == OK and (place := bayes_misfit(self.domain, boundary, self.tolerance)) is not None:
+            row = replace(row, status=f"{JUMPS} {self.place(place)}", error_estimate=None)
+        if method == "bayes" and jump_along(self.domain, boundary, self.tolerance) is not None:
+            perimeter = lower_perimeter(self.domain, boundary, self.tolerance, accuracy)
+        else:
+            perimeter = risk.perimeter(classes, boundary, accuracy)
         plain = risk.risk(classes, boundary, accuracy)
         return replace(
             row,
             risk=plain,
-            perimeter=risk.perimeter(classes, boundary, accuracy) / self.scale,
+            perimeter=perimeter / self.scale,
             adversarial_risk=plain + risk.attack_loss(classes, boundary, epsilon / self.scale, accuracy),
         )
 

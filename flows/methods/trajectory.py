@@ -80,7 +80,8 @@ class Trajectory:
         base, gauge = self.boundary, self.gauge
         self.motion = Motion(gauge.domain, base, self.stopped(base), like=self.motion)
         importance = gauge.importance(base.points)
-        limit = np.minimum(0.4 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
+        limit = np.minimum(0.5 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
+        limit = limit.clip(max=np.ptp(base.box, axis=1).min() / 8)
         allowed = np.minimum(gauge.accuracy / importance, limit / 4)
         while True:
             self.steps += 1
@@ -90,7 +91,7 @@ class Trajectory:
             if self.span < 1e-13 * end:
                 return self._give_up()
             fastest = float((np.abs(self.speed) / limit).max())
-            count = np.ceil((end - self.time) / min(self.span, 0.7 / (fastest + 1e-300), end - self.time) - 0.05)
+            count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
             step = take_step(self.motion, self.mobility, span, self.speed, allowed / 10, limit)
             excess = np.inf if step is None else float((step.error / allowed).max())
@@ -131,7 +132,7 @@ class Trajectory:
         # With V proportional to H, the radius H/Σκ² goes to 0 like the square root of the time left.
         curvature = turning(boundary)
         lives = boundary.mean_curvature / (2 * curvature**2 * np.where(speed == 0, np.nan, -speed))
-        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(boundary.points) > 1 / 8)
+        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(boundary.points) > 1 / 11)
         lives = np.where(collapsing & ~boundary.on_walls.any(axis=(1, 2)), lives, np.inf)
         return boundary.component_means(lives)
 

@@ -106,7 +106,7 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
         except RemeshError:
             trouble = boundary.cells[np.argmin(qualities(boundary))]
     if not gauge.least_size:  # what is nearly as thin goes in the same operation
-        trouble = np.union1d(trouble, np.flatnonzero(turning(boundary) * thinnest > 0.6))
+        trouble = np.union1d(trouble, np.flatnonzero(_pinching(boundary) * thinnest > 0.75))
     t0=time.time()
     rebuilt = _operated(boundary, gauge, trouble, thinnest, gauge.first_sizes(boundary, importance, passes=0))
     if DEBUG: print("surgery", kind, len(trouble), importance[trouble].max(), len(boundary.cells), len(rebuilt.cells), _topology(boundary), _topology(rebuilt), time.time()-t0)
@@ -140,11 +140,17 @@ def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary,
     return without_small_components(boundary, vanished), changes
 
 
+def _pinching(boundary: Boundary) -> Floats:
+    """The curvature, less so at a tip: that draws back by itself, as the stumps of a neck do."""
+    curvature = turning(boundary)
+    return np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
+
+
 def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
     """The nodes that no remeshing can put right, and what happens at the first kind of them."""
     kinds = {
         AT_WALL: np.flatnonzero(_beyond_walls(boundary)),
-        PINCH: np.flatnonzero(turning(boundary) * thinnest > 1),
+        PINCH: np.flatnonzero(_pinching(boundary) * thinnest > 1),
         MERGER: np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
     }
     first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)
@@ -179,6 +185,18 @@ def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, size
 
 def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
     """A mesh of a user's polygon or polyhedron, which may have slivers and creases."""
-    return resized(start, gauge.first_sizes(start, gauge.importance(start.points), passes=1))
+    # Rounding a crease over a length h is like starting at a time of about h²/10.
+    gauge = replace(gauge, least_size=0.45 * np.sqrt(gauge.accuracy))
+    mesh = start
+    # Long, thin cells hide their curvature; it shows once they are regular.
+    for passes in (1, 0, 0):
+        sizes = gauge.first_sizes(mesh, gauge.importance(mesh.points), passes)
+        if passes:
+            sizes = np.minimum(sizes, np.maximum(mesh.node_means(mesh.cell_sizes), gauge.least_size))
+        check_size(cells_needed(mesh, sizes), mesh.dimension)
+        rounded = faired(remeshed(mesh, sizes))
+        exact = projected(rounded, start)
+        mesh = exact.moved(np.where((exact.kinks > 0.4)[:, None], rounded.points, exact.points))
+    return centred(mesh)
 import os, time
 DEBUG = os.environ.get("DEBUG")
