@@ -9,7 +9,7 @@ from scipy.special import expit
 from flows.arrays import Floats
 from flows.densities.classes import Classes
 from flows.densities.density import Density
-from flows.densities.expression import COMPARISONS, TESTS, Expression, Values, parse
+from flows.densities.expression import COMPARISONS, TESTS, VARIABLES, Expression, Values, parse
 from flows.densities.formula import Formula
 from flows.densities.landmarks import Landmarks
 from flows.densities.rescaled import Rescaled
@@ -30,10 +30,17 @@ def may_jump(classes: Classes) -> bool:
 
 
 def can_soften(classes: Classes) -> bool:
-    """Whether the jumps come from the tests of formulas."""
-    return not _has_inner_walls(classes) and all(
-        (heads := _heads(density)) is not None and not heads & {"floor", "Eq", "NotEq"} for density in classes.densities
+    """Whether all jumps come from the inequalities and the boxes of formulas."""
+    boxed = (_heads(density) for density in classes.densities if density.support is not None)
+    return all(heads is not None and not heads & {"floor", "Eq", "NotEq"} for heads in boxed)
+
+
+def softened(classes: Classes, width: float, walls: Floats) -> Classes:
+    """Rescaled classes with each jump within the box `walls` blended over `width`."""
+    first, second = (
+        density if density.support is None else Softened(density, width, walls) for density in classes.densities
     )
+    return Classes(classes.weights, (first, second))
 
 
 def _has_inner_walls(classes: Classes) -> bool:
@@ -105,25 +112,34 @@ def _soft(part: Expression, width: float) -> Expression:
 
 
 class Softened(Density):
-    """A rescaled formula with each test blended over `width`. Its integrals are those of the sharp one."""
+    """A rescaled formula with its tests, and its sides within `walls`, blended over `width`. Its integrals are those of the sharp one."""
 
-    def __init__(self, sharp: Density, width: float) -> None:
+    def __init__(self, sharp: Density, width: float, walls: Floats) -> None:
         assert isinstance(sharp, Rescaled) and isinstance(sharp.original, Formula)
-        self.sharp, self.width, self.dimension, self.support = sharp, width, sharp.dimension, sharp.support
-        self._box = sharp.original.box
+        self.sharp, self.width, self.dimension = sharp, width, sharp.dimension
+        self.support = self._walls = walls
+        box = sharp.original.box
         expression = parse(sharp.original.text, self.dimension)
         self._expression = _soft(expression, width * sharp.scale)
+        for axis, name in enumerate(VARIABLES[: self.dimension]):
+            for side, head in enumerate(("Gt", "Lt")):
+                if abs(sharp.extent(0)[axis, side] - walls[axis, side]) > 1e-9:
+                    test = Expression(head, (Expression(name), Expression(float(box[axis, side]))))
+                    branch = _Branch("branch", (self._expression,))
+                    self._expression = Expression("Mult", (_soft(test, width * sharp.scale), branch))
         self._steps = [part for part in dict.fromkeys(self._expression.parts()) if isinstance(part, _Step)]
         # The normalising factor, from the densest of some points.
-        probes = np.random.default_rng(0).uniform(*self._box.T, (4096, self.dimension))
-        probes = np.concatenate([probes, np.clip(sharp.original.landmarks().means, *self._box.T)])
+        probes = np.random.default_rng(0).uniform(*box.T, (4096, self.dimension))
+        probes = np.concatenate([probes, np.clip(sharp.original.landmarks().means, *box.T)])
         with np.errstate(all="ignore"):
             raw = np.nan_to_num(np.broadcast_to(expression.value(list(probes.T)), len(probes)))
             best = probes[[raw.argmax()]]
-            self._log_factor = sharp.original.log_density(best)[0] - np.log(raw.max()) + self.dimension * np.log(sharp.scale)
+            self._log_factor = (
+                sharp.original.log_density(best)[0] - np.log(raw.max()) + self.dimension * np.log(sharp.scale)
+            )
 
     def _columns(self, points: Floats) -> list[Floats]:
-        return list(np.clip(self.sharp.centre + self.sharp.scale * points, *self._box.T).T.copy())
+        return list((self.sharp.centre + self.sharp.scale * points).T.copy())
 
     @np.errstate(all="ignore")
     def layers(self, points: Floats) -> list[tuple[Floats, Floats]]:
@@ -140,10 +156,11 @@ class Softened(Density):
 
     @np.errstate(all="ignore")
     def log_density_and_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        raw, slopes = self._expression.value_and_slopes(self._columns(points), range(self.dimension))
-        assert self.support is not None
-        inside = (np.abs(points - np.clip(points, *self.support.T)) < 1e-9).all(axis=1)
-        values = np.where(inside & (raw > 0), raw, 0.0)
+        raw, slopes = self._expression.value_and_slopes(
+            self._columns(np.clip(points, *self._walls.T)), range(self.dimension)
+        )
+        inside = (np.abs(points - np.clip(points, *self._walls.T)) < 1e-9).all(axis=1)
+        values = np.where(inside & (raw > 0) & (raw < np.inf), raw, 0.0)
         gradient = np.column_stack([slopes.get(axis, 0.0) / values for axis in range(self.dimension)])
         return np.log(values) + self._log_factor, self.sharp.scale * np.where(np.isfinite(gradient), gradient, 0.0)
 
@@ -160,7 +177,7 @@ class Softened(Density):
         return self.sharp.landmarks()
 
     def rescaled(self, centre: Floats, scale: float) -> "Softened":
-        return Softened(self.sharp.rescaled(centre, scale), self.width / scale)
+        return Softened(self.sharp.rescaled(centre, scale), self.width / scale, (self._walls - centre[:, None]) / scale)
 
     def describe(self) -> dict[str, object]:
         return self.sharp.describe() | {"width": self.width}

@@ -52,12 +52,16 @@ class Search:
         if answer.boundary is not None and (answer.boundary.is_empty or is_sound(answer.boundary)):
             self._candidates.append(Candidate(answer, answer.boundary, self.value(answer.boundary)))
         else:
-            self._trouble = "not converged: the boundary passes through itself" if answer.status == AT_REST else answer.status
+            self._trouble = (
+                "not converged: the boundary passes through itself" if answer.status == AT_REST else answer.status
+            )
 
     def best(self) -> Candidate:
         """Among values that quadrature cannot tell apart, the first that solves the law."""
         least = min(candidate.value for candidate in self._candidates)
-        tied = [candidate for candidate in self._candidates if candidate.value <= least + self.setting.value_accuracy / 3]
+        tied = [
+            candidate for candidate in self._candidates if candidate.value <= least + self.setting.value_accuracy / 3
+        ]
         return next((candidate for candidate in tied if candidate.answer.status == AT_REST), tied[0])
 
     @property
@@ -130,9 +134,9 @@ class Search:
         if best.boundary.is_empty:
             return Answer(best.boundary, self._trouble or OK, None if self._trouble else 0.0)
         answer = self._refined(best)
-        if answer.status in (AT_REST, OK):
-            return replace(answer, status=self._doubt or OK)
-        return answer
+        if answer.status == OK and self._doubt:
+            return replace(answer, status=self._doubt)
+        return replace(answer, status=OK) if answer.status == AT_REST else answer
 
     def _refined(self, best: Candidate) -> Answer:
         if best.answer.error is not None:  # only softened layers give a candidate an estimate
