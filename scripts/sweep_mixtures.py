@@ -57,10 +57,14 @@ def faults(case, result, confirm):
                 yield f"{row.method} {row.epsilon}: the lower bound is above a value attained"
             if row.status == "ok" and value(row) > least + 1e-5:
                 yield f"{row.method} {row.epsilon}: beaten by {value(row) - least:.1e}"
-    methods = [method for method in case.methods if any(row.method == method and row.status == "ok" for row in rows)]
-    if confirm and methods:
-        finer = flows.solve(replace(case, tolerance=result.tolerance / 10, methods=methods))
-        for row in (row for row in rows if row.status == "ok"):
+    passed = [row for row in rows if row.status == "ok"] if confirm else []
+    reruns = {}
+    for method in case.methods:
+        if budgets := [row.epsilon for row in passed if row.method == method]:
+            reruns[method] = flows.solve(replace(case, tolerance=result.tolerance / 10, methods=[method], epsilon=budgets))
+    if reruns:
+        for row in passed:
+            finer = reruns.get(row.method) or next(iter(reruns.values()))
             check = finer.solution(row.method, row.epsilon)
             apart = np.inf if check.boundary is None else separation(case.classes, row.boundary, check.boundary)
             if apart > 1.1 * result.tolerance:

@@ -73,7 +73,7 @@ def bayes_mobility(at: Contact) -> Floats:
     typical = length(at.sample.grad_log_ratio) / 2
     deepest = max(at.domain.log_promised - at.domain.log_floor, 2.0)
     depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, deepest)
-    floor = (1e-4 + 0.3 * depth**2 / (depth**2 + 6) + 2 * (depth / deepest) ** 4) * (typical + 0.01 + depth / deepest)
+    floor = (1e-3 + 0.3 * depth / (depth + 3) + 2 * (depth / deepest) ** 4) * (typical + 0.01 + depth / deepest)
     return np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
 
 

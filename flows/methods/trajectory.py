@@ -19,6 +19,7 @@ from flows.results import Event
 
 # The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
 DEGENERATE = 2e-3
+PATIENCE = 15  # tiny steps in a row
 MOST_STEPS = 20_000
 MOST_WORK = 4_000_000
 ILL_POSED = "∇g·n reaches 0"
@@ -37,6 +38,7 @@ class Trajectory:
     speed: Floats = field(init=False)
     events: list[Event] = field(default_factory=list)
     steps: int = 0
+    crawling: int = 0  # tiny steps in a row
     work: int = 0  # cells times steps
     motion: Motion | None = None
     first_domain: Domain = field(init=False)
@@ -80,6 +82,7 @@ class Trajectory:
         base, gauge = self.boundary, self.gauge
         self.motion = Motion(gauge.domain, base, self.stopped(base), like=self.motion)
         importance = gauge.importance(base.points)
+        self.speed = np.where(self.motion.pinned, 0, self.speed)
         limit = np.minimum(0.5 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
         limit = limit.clip(max=np.ptp(base.box, axis=1).min() / 8)
         allowed = np.minimum(gauge.accuracy / importance, limit / 4)
@@ -88,8 +91,11 @@ class Trajectory:
             self.work += len(base.cells)
             if self.work > MOST_WORK or self.steps > MOST_STEPS:
                 raise TooFineError("the flow needs more steps and cells than the limit")
+            self.crawling = self.crawling + 1 if self.span < 1e-4 * end else 0
+            if self.crawling > PATIENCE and self._stop_if_nearly_degenerate():
+                return
             if self.span < 1e-13 * end:
-                return self._give_up()
+                raise SolverError(f"the steps became too small after {self.steps} of them")
             fastest = float((np.abs(self.speed) / limit).max())
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
@@ -102,13 +108,14 @@ class Trajectory:
         self.time = end if count == 1 else self.time + span
         self._accept(step, span, end)
 
-    def _give_up(self) -> None:
-        """The speed has no bound. That is how the crossing is lost, if it is nearly lost already."""
-        margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary))
-        if margins.min() > 0.2:
-            raise SolverError(f"the steps became too small after {self.steps} of them")
+    def _stop_if_nearly_degenerate(self) -> bool:
+        """The speed has no bound as the crossing is lost, which may be between the nodes at the edge of the promise."""
+        margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary, beyond=0.5))
+        if margins.min() > 0.05:
+            return False
         self._stop_where_degenerate(margins - margins.min(), None, 0.0)
-        self.span = np.inf
+        self.span, self.crawling = np.inf, 0
+        return True
 
     def _accept(self, step: Step, span: float, end: float) -> None:
         assert self.motion is not None
@@ -136,7 +143,7 @@ class Trajectory:
         lives = np.where(collapsing & ~boundary.on_walls.any(axis=(1, 2)), lives, np.inf)
         return boundary.component_means(lives)
 
-    def _margins(self, boundary: Boundary) -> Floats:
+    def _margins(self, boundary: Boundary, beyond: float = 0.0) -> Floats:
         """How far each node is from losing the strict crossing: 1 is usual, and 0 is lost."""
         if self.mobility is not bayes_mobility or boundary.is_empty:
             return np.ones(len(boundary.points))
@@ -145,7 +152,7 @@ class Trajectory:
         weights = np.exp(at.log_weight - at.log_weight.max()) * boundary.node_means(boundary.cell_sizes) ** (boundary.dimension - 1)
         components = boundary.node_components
         usual = (np.bincount(components, weights * np.abs(strength)) / np.bincount(components, weights))[components]
-        return np.where(log_rho >= self.gauge.domain.log_promised, strength / (usual + 1e-300) - DEGENERATE, 1.0)
+        return np.where(log_rho >= self.gauge.domain.log_promised - beyond, strength / (usual + 1e-300) - DEGENERATE, 1.0)
 
     def _stop_where_degenerate(self, margins: Floats, before: Floats | None, span: float) -> None:
         for node in np.argsort(margins)[: np.count_nonzero(margins <= 0)]:
