@@ -130,3 +130,22 @@ def test_a_function_that_jumps_on_the_boundary_is_never_ok():
     assert row.status.startswith(JUMPS)
     assert row.lower_bound <= DISC_RISK + 0.02 * np.pi * (FLAT + LOW) <= row.objective
     assert np.abs(radii(row.boundary) - 0.5).max() < 0.01
+
+
+def test_the_bayes_boundary_keeps_the_corners_of_a_jump():
+    result = solve(Case(formulas("1", "where((abs(x) < 0.5) & (abs(y) < 0.4), 3, 0.5)"), [0.0], ["flow"]))
+    row = result.solution("bayes")
+    x, y = np.abs(samples(row.boundary)).T
+    assert row.status == "ok"
+    assert np.abs(np.maximum(x - 0.5, y - 0.4)).max() < result.tolerance
+    assert np.hypot(x - 0.5, y - 0.4).min() < result.tolerance
+    assert (row.risk, row.perimeter) == pytest.approx((0.3, 3.6 * (1 / 8 + 1 / 16)), abs=3e-5)
+
+
+def test_a_curved_bayes_boundary_leaves_a_round_support():
+    first, second = (f"where(x**2 + y**2 < 1, 1 {sign} 0.5*(x + 0.6*y*y - 0.15), 0)" for sign in "+-")
+    result = solve(Case(formulas(first, second), [0.0], ["flow"]))
+    row = result.solution("bayes")
+    x, y = samples(row.boundary).T
+    assert row.status == "ok"
+    assert np.abs(x + 0.6 * y * y - 0.15)[np.hypot(x, y) < 1].max() < 1.5 * result.tolerance

@@ -112,7 +112,7 @@ def _soft(part: Expression, width: float) -> Expression:
 
 
 class Softened(Density):
-    """A rescaled formula with its tests, and its sides within `walls`, blended over `width`. Its integrals are those of the sharp one."""
+    """A rescaled formula with its tests, and its sides within `walls`, blended. Its integrals are the sharp one's."""
 
     def __init__(self, sharp: Density, width: float, walls: Floats) -> None:
         assert isinstance(sharp, Rescaled) and isinstance(sharp.original, Formula)

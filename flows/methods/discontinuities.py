@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.bayes import bayes_contour, bayes_level, find_domain
+from flows.bayes import bayes_contour, find_domain
 from flows.densities.classes import Classes
 from flows.densities.softening import may_jump
 from flows.domain import Domain, log_floor_for
 from flows.geometry.boundary import Boundary, area_vectors, length, unit
-from flows.geometry.element import EDGES, gauss_rule
+from flows.geometry.element import EDGES
 from flows.geometry.grid import Grid
 from flows.geometry.locator import nearest
 from flows.geometry.quadrature import integrate
@@ -105,21 +105,6 @@ def domain_and_grid(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
         if not contour.is_empty and jump_along(domain, contour, rough_margin(contour) / 10) is not None:
             return replace(domain, log_floor=log_floor_for(domain.log_peak, tolerance)), grid
     return find_domain(classes, tolerance)
-
-
-def bayes_misfit(domain: Domain, boundary: Boundary, tolerance: float) -> Floats | None:
-    """Where a Bayes boundary that meets a jump has the wrong label beside it. A jump can put a corner between nodes."""
-    if jump_near(domain, boundary, 3 * tolerance) is None:
-        return None
-    d = boundary.dimension
-    local = gauss_rule(d - 1, 24 if d == 2 else 4)[0]
-    points = boundary.interpolate(boundary.points, local).reshape(-1, d)
-    shift = tolerance * unit(boundary.area_vectors(local)).reshape(-1, d)
-    for inside, beside in ((True, points - shift), (False, points + shift)):
-        matters = domain.classes.log_rho(beside) >= domain.log_promised
-        if (wrong := matters & ((bayes_level(domain.classes)(beside) > 0) != inside)).any():
-            return points[wrong.argmax()]
-    return None
 
 
 def lower_perimeter(domain: Domain, boundary: Boundary, margin: float, accuracy: float) -> float:

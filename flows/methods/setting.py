@@ -16,7 +16,8 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.grid import Grid
 from flows.geometry.locator import self_intersections
 from flows.methods.answer import Answer
-from flows.methods.discontinuities import JUMPS, bayes_misfit, domain_and_grid, jump_along, lower_perimeter
+from flows.methods.bayes_polygon import misfits, polygon
+from flows.methods.discontinuities import JUMPS, domain_and_grid, jump_along, jump_near, lower_perimeter
 from flows.results import OK, Event, Solution
 
 # By dimension, as shares of the data's scale.
@@ -64,8 +65,20 @@ class Setting:
     def working(self, boundary: Boundary) -> Boundary:
         return replace(boundary, points=(boundary.points - self.centre) / self.scale, box=self.domain.box).with_rim_on_walls()
 
+    def _checked_at_jumps(self, bayes: Answer) -> Answer:
+        """A jump can put a corner between the nodes of the Bayes boundary, where its error estimate does not look."""
+        domain, boundary = self.domain, bayes.boundary
+        if boundary is None or (place := jump_near(domain, boundary, 3 * self.tolerance)) is None:
+            return bayes
+        if bayes.status == OK and not misfits(domain, boundary, self.tolerance).any():
+            return bayes
+        cornered = polygon(domain, self.origin, self.tolerance) if domain.dimension == 2 else None
+        return cornered or Answer(boundary, f"{JUMPS} {self.place(place)}")
+
     def solution(self, method: str, epsilon: float, answer: Answer) -> Solution:
         """An answer with its values, in the data's units, like `epsilon`."""
+        if method == "bayes":
+            answer = self._checked_at_jumps(answer)
         if answer.boundary is None:
             return Solution(method, epsilon, answer.status)
         boundary, classes, accuracy = answer.boundary, self.domain.classes, self.value_accuracy
@@ -73,8 +86,6 @@ class Setting:
         row = Solution(method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error)
         if not self.has_classes:
             return replace(row, perimeter=risk.area(boundary) * self.scale ** (boundary.dimension - 1))
-        if method == "bayes" and row.status == OK and (place := bayes_misfit(self.domain, boundary, self.tolerance)) is not None:
-            row = replace(row, status=f"{JUMPS} {self.place(place)}", error_estimate=None)
         if method == "bayes" and jump_along(self.domain, boundary, self.tolerance) is not None:
             perimeter = lower_perimeter(self.domain, boundary, self.tolerance, accuracy)
         else:
