@@ -1,12 +1,18 @@
 """Share independent work among MPI ranks, so that a failure on one never leaves the others waiting."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from types import TracebackType
 
+import cloudpickle
 from mpi4py import MPI
 
+from flows.errors import SolverError
+
 WORLD = MPI.COMM_WORLD
+_crew = MPI.COMM_SELF  # of the task that is running
 
 
 def is_root() -> bool:
@@ -19,7 +25,12 @@ def on_root[T](function: Callable[[], T]) -> T:
 
 
 def shared[T](tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = None) -> list[T]:
-    """Collective. Run each task on one rank; every rank gets all the values, or raises the first exception."""
+    """Collective. Run each task on one rank; every rank gets all the values, or raises the first exception.
+
+    Ranks that get no task form crews, which help those that do with the calls that they make `together`.
+    """
+    if WORLD.size == 1 or not tasks:
+        return [task() for task in tasks]
     costs = costs or [1.0] * len(tasks)
     loads, own = [0.0] * WORLD.size, []
     for index in sorted(range(len(tasks)), key=lambda index: -costs[index]):
@@ -27,19 +38,55 @@ def shared[T](tasks: Sequence[Callable[[], T]], costs: Sequence[float] | None = 
         loads[rank] += costs[index]
         if rank == WORLD.rank:
             own.append(index)
-    if WORLD.size == 1:
-        return [task() for task in tasks]
     values, failure = {}, None
-    try:
-        for index in sorted(own):
-            values[index] = tasks[index]()
-    except Exception as error:
-        failure = error
+    with _in_crews(min(len(tasks), WORLD.size)):
+        try:
+            for index in sorted(own):
+                values[index] = tasks[index]()
+        except Exception as error:
+            failure = error
     for their_values, their_failure in WORLD.allgather((values, failure)):
         if their_failure is not None:
             raise failure or their_failure
         values |= their_values
     return [values[index] for index in range(len(tasks))]
+
+
+def together[T](function: Callable[[MPI.Intracomm], T], worthwhile: bool) -> T:
+    """Within a task, call `function` with a communicator on every rank of it: the task's crew, or this rank alone."""
+    if not worthwhile or _crew.size == 1:
+        return function(MPI.COMM_SELF)
+    _crew.bcast(cloudpickle.dumps(function))
+    return _collectively(function)
+
+
+def _collectively[T](function: Callable[[MPI.Intracomm], T]) -> T:
+    try:
+        return function(_crew)
+    except SolverError:  # raised on all of the crew alike
+        raise
+    except Exception as error:
+        _abort(type(error), error, error.__traceback__)
+        raise
+
+
+@cache
+def _crews(count: int) -> MPI.Intracomm:
+    return MPI.Intracomm(WORLD.Split(WORLD.rank % count, WORLD.rank))
+
+
+@contextmanager
+def _in_crews(count: int) -> Iterator[None]:
+    """The first `count` ranks each lead a crew. The others enter the block once their leader has left it."""
+    global _crew
+    _crew = _crews(count)
+    while _crew.rank > 0 and (order := _crew.bcast(None)) is not None:
+        with suppress(SolverError):
+            _collectively(cloudpickle.loads(order))
+    yield
+    if _crew.rank == 0:
+        _crew.bcast(None)
+    _crew = MPI.COMM_SELF
 
 
 def on_each[T](function: Callable[[], T]) -> list[T]:

@@ -62,7 +62,7 @@ def stepped(setting: Setting, boundary: flows.Boundary, end: float, steps: int) 
         step = take_step(motion, bayes_mobility, end / setting.scale / steps, speed, precision, limit)
         if step is None:
             raise flows.SolverError(f"one of {steps} equal steps did not converge")
-        boundary, speed = motion.boundary(step.displacement), step.speed
+        boundary, speed = step.boundary, step.speed
     return boundary
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from flows.arrays import Floats
 from flows.fem.laws import Law
-from flows.fem.motion import Motion, fixed_point
+from flows.fem.motion import Motion
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.roughness import qualities, turning
 
@@ -14,14 +14,15 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
 
     No node goes further than `most_cells` cell sizes.
     """
-    base, per_cell = motion.base, len(motion.local)
+    base = motion.base
     at = motion.contact(base, uses_curvature)
     # A spring holds the far tails, where the law asks for a minimal surface that nobody needs.
-    spring = (1 - at.share) * (10 / np.repeat(base.cell_sizes, per_cell) ** 2 + dot(at.sample.grad_log_rho, at.normals) ** 2 / 10)
+    spring = (1 - at.share) * (10 / motion.of_cells(base.cell_sizes) ** 2 + dot(at.sample.grad_log_rho, at.normals) ** 2 / 10)
     # No step may fold the mesh, or overshoot the front across which g/ρ changes sign.
     front = (1 + np.abs(at.sample.log_ratio)) / (length(at.sample.grad_log_ratio) + 1e-9) + (1 - at.share)
-    stride = np.minimum(front.reshape(-1, per_cell).min(axis=1), most_cells * base.cell_sizes)
-    limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride)).clip(max=np.ptp(base.box, axis=1).min() / 30)
+    stride = np.minimum(motion.cell_minima(front), most_cells * base.cell_sizes)
+    limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride))
+    limit = motion.agreed(limit.clip(max=np.ptp(base.box, axis=1).min() / 30))
 
     def correction(displacement: Floats) -> Floats:
         boundary = motion.boundary(displacement)
@@ -38,13 +39,14 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
             break
         # Add springs where the step is too long: unlike clipping it, that keeps the boundary smooth.
         factor = np.maximum(2.2 * np.minimum(excess[base.cells].max(axis=1), 10) - 1, 0)
-        softest = np.repeat(limit[base.cells].min(axis=1), per_cell) ** -2 / 4
-        spring += np.repeat(factor, per_cell) * (reaction + spring + softest)
+        softest = motion.of_cells(limit[base.cells].min(axis=1)) ** -2 / 4
+        spring += motion.of_cells(factor) * (reaction + spring + softest)
         restrained[base.cells[factor > 0]] = True
-    displacement, converged = fixed_point(correction, np.clip(step, -limit, limit), precision, 1.5 * limit, 20)
+    displacement, converged = motion.fixed_point(correction, np.clip(step, -limit, limit), precision, 1.5 * limit, 20)
+    least_qualities = np.minimum(0.1, qualities(base) / 2)
     for _ in range(5):
         moved = motion.boundary(displacement)
-        folded = qualities(moved) < np.minimum(0.1, qualities(base) / 2)
+        folded = qualities(moved) < least_qualities
         if not folded.any():
             break
         near = base.node_means(folded.astype(float)) > 0

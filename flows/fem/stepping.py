@@ -6,7 +6,8 @@ import numpy as np
 
 from flows.arrays import Floats
 from flows.fem.laws import Law
-from flows.fem.motion import Motion, fixed_point
+from flows.fem.motion import Motion
+from flows.geometry.boundary import Boundary
 
 GAMMA = 0.43586652150845899942  # the root of 6γ³ − 18γ² + 9γ − 1 that gives L-stability
 TIMES = np.array([GAMMA, (1 + GAMMA) / 2, 1])
@@ -22,7 +23,7 @@ SECOND_ORDER_WEIGHTS = np.array([GAMMA, 1 - 2 * GAMMA, 0]) / (1 - GAMMA)
 
 @dataclass(frozen=True)
 class Step:
-    displacement: Floats
+    boundary: Boundary
     speed: Floats  # at the end of the step
     error: Floats  # the difference from a step of order 2
 
@@ -48,10 +49,10 @@ def take_step(motion: Motion, mobility: Law, span: float, speed: Floats, precisi
 
         if stage == 2:
             speed = 2 * speeds[1] - speeds[0]  # the stage times are evenly spaced
-        displacement, converged = fixed_point(correction, np.clip(known + implicit * speed, -limit, limit), precision, limit, 10)
+        displacement, converged = motion.fixed_point(correction, np.clip(known + implicit * speed, -limit, limit), precision, limit, 10)
         if not converged:
             return None
         speed = speeds[stage] = (displacement - known) / implicit
     # Passing the difference through the Jacobian removes the stiff part, which the method damps anyway.
     difference = span * (TABLEAU[2] - SECOND_ORDER_WEIGHTS) @ speeds
-    return Step(displacement, speed, np.abs(motion.response(middle, at, drag * motion.normal_part(at, difference))))
+    return Step(motion.boundary(displacement), speed, np.abs(motion.response(middle, at, drag * motion.normal_part(at, difference))))

@@ -7,7 +7,6 @@ where the nodes move along the directions D, and φ is a scalar test function. A
 right angles. Densities enter as values at quadrature points, so each form compiles once for all inputs.
 """
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -15,13 +14,13 @@ import basix
 import basix.ufl
 import numpy as np
 import ufl
-from dolfinx import fem, mesh
+from dolfinx import fem, graph, la, mesh
 from dolfinx.fem import petsc
 from dolfinx.fem.forms import CompiledForm
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from flows.arrays import Floats, Mask
+from flows.arrays import Floats, Ints, Mask
 from flows.errors import SolverError
 from flows.fem.forms import compile_form
 from flows.geometry.boundary import Boundary
@@ -66,18 +65,26 @@ def _forms(dimension: int) -> Forms:
 
 
 class SurfaceSystem:
-    """The forms on one connectivity, whose nodes may move. Arrays are in the Boundary's numbering. Not collective."""
+    """The forms on one connectivity, whose nodes may move. All calls are collective.
 
-    def __init__(self, boundary: Boundary) -> None:
+    The cells are shared out, and values at quadrature points are for `own_cells`. Nodal arrays are whole on every
+    rank, in the Boundary's numbering.
+    """
+
+    def __init__(self, boundary: Boundary, comm: MPI.Intracomm) -> None:
         forms = _forms(boundary.dimension)
-        self.cells = boundary.cells
+        self.cells, self.comm = boundary.cells, comm
         ordered = np.ascontiguousarray(boundary.cells[:, BASIX_ORDER[boundary.dimension]])
-        self._mesh = mesh.create_mesh(MPI.COMM_SELF, ordered, forms.geometry, boundary.points)
-        self._cell_order = self._mesh.topology.original_cell_index
+        self._mesh = distributed_mesh(comm, ordered, boundary.points, forms.geometry)
+        self._cell_order = np.argsort(self._mesh.topology.original_cell_index)
+        self.own_cells = np.asarray(self._mesh.topology.original_cell_index)[self._cell_order]
+        self._own_nodes = ordered[self.own_cells]
         self._geometry_order = np.asarray(self._mesh.geometry.input_global_indices)
         space = fem.functionspace(self._mesh, forms.scalar)
-        self._dof_of_node = np.empty(len(boundary.points), dtype=np.int32)
-        self._dof_of_node[ordered[self._cell_order]] = space.dofmap.list
+        self._load, self._answer = (la.vector(space.dofmap.index_map) for _ in range(2))
+        node_of_dof = np.empty(len(self._load.array), dtype=np.int64)
+        node_of_dof[space.dofmap.list[self._cell_order]] = self._own_nodes
+        self._owned = node_of_dof[: space.dofmap.index_map.size_local]
         self._functions = {
             name: fem.Function(fem.functionspace(self._mesh, coefficient.ufl_element()))
             for name, coefficient in forms.coefficients.items()
@@ -85,55 +92,63 @@ class SurfaceSystem:
         bound = {forms.coefficients[name]: function for name, function in self._functions.items()}
         self._residual = fem.create_form(forms.residual, [space], self._mesh, {}, bound, {})
         self._jacobian = fem.create_form(forms.jacobian, [space, space], self._mesh, {}, bound, {})
+        PETSc.garbage_cleanup(comm)  # the matrices of earlier meshes
         self._matrix = petsc.create_matrix(self._jacobian)
         self._matrix.setOption(PETSc.Mat.Option.KEEP_NONZERO_PATTERN, True)
-        self._solver = PETSc.KSP().create(MPI.COMM_SELF)
+        self._pinned = np.empty(0, dtype=np.int32)
+        self._solver = PETSc.KSP().create(self._mesh.comm)
         self._solver.setOptionsPrefix("surface_")
         self._solver.setType("preonly")
         self._solver.getPC().setType("cholesky")
-        self._solver.getPC().setFactorSolverType("cholmod")
+        self._solver.getPC().setFactorSolverType("cholmod" if comm.size == 1 else "mumps")
         self._solver.setFromOptions()
 
     def _fill(self, name: str, per_cell: Floats) -> None:
         function = self._functions[name]
-        dofs = function.function_space.dofmap.list
-        function.x.array.reshape(-1, per_cell.size // dofs.size)[dofs.ravel()] = per_cell[self._cell_order].reshape(
-            dofs.size, -1
-        )
+        space = function.function_space
+        values = function.x.array.reshape(-1, space.dofmap.bs)
+        values[space.dofmap.list[self._cell_order].ravel()] = per_cell.reshape(-1, space.dofmap.bs)
 
     def _place(self, points: Floats) -> None:
         self._mesh.geometry.x[:, : points.shape[1]] = points[self._geometry_order]
 
     def aim(self, directions: Floats) -> None:
         """Set the directions D at the nodes."""
-        self._fill("direction", directions[self.cells[:, BASIX_ORDER[directions.shape[1]]]])
+        self._fill("direction", directions[self._own_nodes])
 
-    def residual(self, points: Floats, weight: Floats, force: Floats) -> Floats:
-        """∫ weight div_Γ(φD) + force·φD, from values at (cells, quadrature points)."""
-        self._place(points)
-        self._fill("weight", weight)
-        self._fill("force", force)
-        result = np.zeros(len(points))
-        fem.assemble_vector(result, self._residual)
-        return result[self._dof_of_node]
-
-    def factor(self, points: Floats, weight: Floats, reaction: Floats, pinned: Mask) -> Callable[[Floats], Floats]:
-        """Factor ∫ weight ∇φ·∇ψ + reaction φψ with the pinned nodes held; returns its inverse, good until the next."""
+    def factor(self, points: Floats, weight: Floats, reaction: Floats, pinned: Mask) -> None:
+        """Factor J = ∫ weight ∇φ·∇ψ + reaction φψ, with the pinned nodes held."""
         self._place(points)
         self._fill("weight", weight)
         self._fill("reaction", reaction)
         self._matrix.zeroEntries()
-        petsc.assemble_matrix(self._matrix, self._jacobian)
+        petsc.assemble_matrix(self._matrix, self._jacobian)  # type: ignore[arg-type]  # a single-dispatch overload
         self._matrix.assemble()
-        self._matrix.zeroRowsColumns(self._dof_of_node[pinned])
+        self._pinned = np.flatnonzero(pinned[self._owned]).astype(np.int32)
+        self._matrix.zeroRowsColumnsLocal(self._pinned)
         self._solver.setOperators(self._matrix)
-        answer, load = self._matrix.createVecs()
 
-        def solve(residual: Floats) -> Floats:
-            load.array_w[self._dof_of_node] = np.where(pinned, 0, residual)
-            self._solver.solve(load, answer)
-            if self._solver.getConvergedReason() < 0:
-                raise SolverError("the linear solver on the boundary did not converge")
-            return answer.array_r[self._dof_of_node]
+    def solve(self, points: Floats, weight: Floats, force: Floats) -> Floats:
+        """J⁻¹ of ∫ weight div_Γ(φD) + force·φD."""
+        self._place(points)
+        self._fill("weight", weight)
+        self._fill("force", force)
+        self._load.array[:] = 0
+        fem.assemble_vector(self._load.array, self._residual)  # type: ignore[arg-type]  # a single-dispatch overload
+        self._load.scatter_reverse(la.InsertMode.add)
+        self._load.array[self._pinned] = 0
+        self._solver.solve(self._load.petsc_vec, self._answer.petsc_vec)
+        if self._solver.getConvergedReason() < 0:
+            raise SolverError("the linear solver on the boundary did not converge")
+        result = np.zeros(len(points))
+        result[self._owned] = self._answer.array[: len(self._owned)]
+        self.comm.Allreduce(MPI.IN_PLACE, result)
+        return result
 
-        return solve
+
+def distributed_mesh(comm: MPI.Intracomm, cells: Ints, points: Floats, element: basix.ufl._ElementBase) -> mesh.Mesh:
+    """Collective. Share out a mesh that every rank holds."""
+    cells, points = (np.array_split(array, comm.size)[comm.rank] for array in (cells, points))
+    # ParMETIS can hang on a mesh with few cells.
+    scotch = mesh.create_cell_partitioner(graph.partitioner_scotch(), mesh.GhostMode.none, 2)
+    return mesh.create_mesh(comm, cells, ufl.Mesh(element), points, scotch if comm.size > 1 else None)

@@ -135,10 +135,10 @@ class Boundary:
         spread = np.broadcast_to(values[:, None] if values.ndim == 1 else values, self.cells.shape)
         return self.node_sums(spread[:, :, None])[:, 0] / np.bincount(self.cells.ravel(), minlength=len(self.points))
 
-    def curvatures(self, local: Floats) -> tuple[Floats, Floats]:
-        """H = Σκ and K = κ₁κ₂ (0 in 2D) at reference points, each (cells, q), from the nodal normals."""
+    def curvatures(self, local: Floats, normals: Floats) -> tuple[Floats, Floats]:
+        """H = Σκ and K = κ₁κ₂ (0 in 2D) at reference points, each (cells, q), from nodal normals."""
         tangents = self.differentiate(self.points, local)
-        turning = self.differentiate(self.normals, local)
+        turning = self.differentiate(normals, local)
         area = area_vectors(tangents)
         square = dot(area, area)
         # The parallel surface x + tn has the area vector a·(1 + tH + t²K).
@@ -150,12 +150,12 @@ class Boundary:
         """H at the nodes of a quadratic boundary."""
         if self.dimension == 1:
             return np.zeros(len(self.points))
-        return self.node_means(self.curvatures(NODES[self.dimension - 1])[0])
+        return self.node_means(self.curvatures(NODES[self.dimension - 1], self.normals)[0])
 
     @cached_property
     def total_curvature(self) -> Floats:
         """√Σκ² at the nodes of a quadratic boundary, from the middles of the cells around each."""
-        mean, gauss = self.curvatures(np.full((1, self.dimension - 1), 1 / self.dimension))
+        mean, gauss = self.curvatures(np.full((1, self.dimension - 1), 1 / self.dimension), self.normals)
         return np.sqrt(np.abs(self.node_means((mean**2 - 2 * gauss)[:, 0])))
 
     @cached_property

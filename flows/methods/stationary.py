@@ -1,6 +1,7 @@
 """Make a rough boundary precise: solve its law, halve the cells, and take the change as the error estimate."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from flows.bayes import bayes_level
 from flows.domain import Domain
 from flows.errors import SolverError
 from flows.fem.laws import Law
-from flows.fem.motion import Motion
+from flows.fem.motion import moving
 from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, unit
 from flows.geometry.locator import self_intersections
@@ -130,13 +131,13 @@ class CurvatureEquation(Equation):
     def __init__(self, domain: Domain, tolerance: float, law: Law, uses_curvature: bool) -> None:
         super().__init__(domain, tolerance)
         self._law, self._uses_curvature = law, uses_curvature
-        self._motion: Motion | None = None
+        self._motion = None  # TEMPORARY
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
-        self._motion = Motion(self.domain, boundary, like=self._motion)
         aim = gauge.accuracy / 50
         precision = aim / gauge.importance(boundary.points)
-        moved, converged = relaxed(self._motion, self._law, self._uses_curvature, precision, 3 / gauge.zoom)
+        relax = partial(relaxed, law=self._law, uses_curvature=self._uses_curvature, precision=precision, most_cells=3 / gauge.zoom)
+        moved, converged = moving(self.domain, boundary, None, relax)
         return moved, aim if converged else np.inf
 import os
 DEBUG = os.environ.get("DEBUG")

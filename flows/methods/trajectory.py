@@ -1,6 +1,7 @@
 """One run of a flow at one accuracy, with step control, remeshing and changes of topology."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from flows.arrays import Floats, Mask
 from flows.domain import LOG_DECLINE, Domain
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import Contact, Law, bayes_mobility, crossing_strength
-from flows.fem.motion import Motion
+from flows.fem.motion import moving
 from flows.fem.stepping import Step, take_step
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
@@ -40,7 +41,6 @@ class Trajectory:
     steps: int = 0
     crawling: int = 0  # tiny steps in a row
     work: int = 0  # cells times steps
-    motion: Motion | None = None
     first_domain: Domain = field(init=False)
     first_peak: float = field(init=False)
 
@@ -80,9 +80,9 @@ class Trajectory:
 
     def _step(self, end: float) -> None:
         base, gauge = self.boundary, self.gauge
-        self.motion = Motion(gauge.domain, base, self.stopped(base), like=self.motion)
+        held = self.stopped(base)
         importance = gauge.importance(base.points)
-        self.speed = np.where(self.motion.pinned, 0, self.speed)
+        self.speed = np.where(held, 0, self.speed)
         limit = np.minimum(0.5 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
         limit = limit.clip(max=np.ptp(base.box, axis=1).min() / 8)
         allowed = np.minimum(gauge.accuracy / importance, limit / 4)
@@ -99,7 +99,8 @@ class Trajectory:
             fastest = float((np.abs(self.speed) / limit).max())
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
-            step = take_step(self.motion, self.mobility, span, self.speed, allowed / 10, limit)
+            attempt = partial(take_step, mobility=self.mobility, span=span, speed=self.speed, precision=allowed / 10, limit=limit)
+            step = moving(gauge.domain, base, held, attempt)
             excess = np.inf if step is None else float((step.error / allowed).max())
             self.span = span * float(np.clip(0.85 / np.cbrt(excess + 1e-300), 0.3, 3))
             if DEBUG: print("step", self.time, span, len(base.cells), "excess", excess, fastest*span, base.component_count)
@@ -118,9 +119,8 @@ class Trajectory:
         return True
 
     def _accept(self, step: Step, span: float, end: float) -> None:
-        assert self.motion is not None
         before = self._margins(self.boundary)
-        moved = self.boundary = self.motion.boundary(step.displacement)
+        moved = self.boundary = step.boundary
         self.gauge = replace(self.gauge, domain=self.first_domain.around(moved.points))
         self._stop_where_degenerate(self._margins(moved), before, span)
         lives = self._lives(moved, step.speed)
