@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from flows import CallableDensity, Case, Classes, Formula, GaussianMixture, solve
 from flows.densities.softening import may_jump, softened
 from flows.domain import Domain
-from flows.fem.laws import adversarial_law
+from flows.fem.laws import adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
 from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.discontinuous import sharpened
@@ -149,3 +149,23 @@ def test_a_curved_bayes_boundary_leaves_a_round_support():
     x, y = samples(row.boundary).T
     assert row.status == "ok"
     assert np.abs(x + 0.6 * y * y - 0.15)[np.hypot(x, y) < 1].max() < 1.5 * result.tolerance
+
+
+def test_a_flow_ends_where_it_reaches_a_jump():
+    weight = "where(hypot(x, y) < 0.42, 0.7, 1)"
+    classes = formulas(f"{weight} * hypot(x, y)", f"{weight} * max(1 - hypot(x, y), 0)", 0.75)
+    result = solve(Case(classes, [0.01, 0.25], ["flow"], tolerance=1e-3))
+    assert result.solution("flow", 0.01).status == "ok"
+    assert result.solution("flow", 0.25).status.startswith(JUMPS)
+
+
+def test_the_box_of_one_class_is_a_jump_for_a_class_with_tails():
+    normal = GaussianMixture([1.0], [[0.0, 0.0]], [2.25 * np.eye(2)])
+    classes = Classes((0.5, 0.5), (normal, Formula("1", BOX))).rescaled(np.zeros(2), 1.0)
+    domain = Domain(classes, 9 * BOX, -2.0, -18.0)
+    start = circle(1.0)
+    start = replace(start, points=start.points / np.abs(start.points).max(axis=1, keepdims=True), box=domain.box)
+    answer = sharpened(domain, 1e-4, perimeter_law(0.05), 0.0, start, "")
+    x, y = np.abs(samples(answer.boundary)).T
+    assert answer.status == AT_REST
+    assert np.abs(x[y < 0.7] - 1).max() <= answer.error <= 1e-4

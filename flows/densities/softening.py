@@ -129,7 +129,7 @@ class Softened(Density):
                     self._expression = Expression("Mult", (_soft(test, width * sharp.scale), branch))
         self._steps = [part for part in dict.fromkeys(self._expression.parts()) if isinstance(part, _Step)]
         # The normalising factor, from the densest of some points.
-        probes = np.random.default_rng(0).uniform(*box.T, (4096, self.dimension))
+        probes = np.random.default_rng(0).uniform(box[:, 0], box[:, 1], (4096, self.dimension))
         probes = np.concatenate([probes, np.clip(sharp.original.landmarks().means, *box.T)])
         with np.errstate(all="ignore"):
             raw = np.nan_to_num(np.broadcast_to(expression.value(list(probes.T)), len(probes)))

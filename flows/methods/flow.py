@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from flows.densities.softening import may_jump
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
 from flows.methods.answer import Answer, status_of
-from flows.methods.discontinuities import JUMPS, jump_along, jump_near, jump_passed
+from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.gauge import Gauge
+from flows.methods.guarded import GuardedTrajectory
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
@@ -44,13 +47,9 @@ def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[f
 def _followed(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
     unit = time_unit(setting, method)
     runs = _Runs(setting, method, origin)
-    reported, last, jump = 0, origin, None
+    reported = 0
     for epsilon in epsilons:
         answer = runs.answer(epsilon / unit)
-        if jump is None and answer.boundary is not None:
-            jump, last = jump_passed(setting.domain, last, answer.boundary), answer.boundary
-        if jump is not None and answer.status == OK:
-            answer = replace(answer, status=f"{JUMPS} {setting.place(jump)}", error=None)
         # A finer run finds the earlier events again, a little sooner or later.
         events = answer.events[reported:]
         yield replace(answer, events=tuple(setting.event(event, unit) for event in events))
@@ -91,8 +90,10 @@ class _Runs:
     def _add_level(self, time: float, gain: float) -> None:
         gauge = self.gauge = self.gauge.finer(gain if self.levels else 1)
         self.levels += 1
+        guarded = partial(GuardedTrajectory, describe=self.setting.place)
+        trajectory = guarded if may_jump(gauge.domain.classes) else Trajectory
         try:
-            run = Trajectory(self.method, MOBILITIES[self.method], gauge, self._start(gauge))
+            run = trajectory(self.method, MOBILITIES[self.method], gauge, self._start(gauge))
         except SolverError as failure:
             self.failure = failure
             return
