@@ -7,7 +7,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from flows.arrays import Floats, Ints
+from flows.arrays import Floats, Ints, Mask
 from flows.errors import SolverError
 from flows.geometry.boundary import Boundary, length, unique_edges
 from flows.geometry.element import EDGES
@@ -18,16 +18,23 @@ GRADING = 0.35
 
 
 class RemeshError(SolverError):
-    """The remesher could not keep the shape."""
+    """The remesher could not keep the shape, near `places` if they are known."""
+
+    def __init__(self, message: str, places: Floats | None = None) -> None:
+        super().__init__(message)
+        self.places = places
 
 
-def remeshed(boundary: Boundary, sizes: Floats) -> Boundary:
-    """A linear mesh of a non-empty boundary, with the edge lengths `sizes`, which are given at its nodes."""
+def remeshed(boundary: Boundary, sizes: Floats, watched: Mask | None = None) -> Boundary:
+    """A linear mesh of a non-empty boundary, with the edge lengths `sizes`, which are given at its nodes.
+
+    Where the sizes prove too large to keep a `watched` node near the surface, smaller ones are used.
+    """
     sizes = np.minimum(sizes, component_diameters(boundary)[boundary.node_components] / 4)
     if boundary.dimension == 2:
         mesh = _resampled_curves(boundary.linear(), graded(boundary, sizes))
     else:
-        mesh = _remeshed_surface(boundary, sizes)
+        mesh = _remeshed_surface(boundary, sizes, watched)
     nodes, axis, side = _walls_of_rim(mesh)
     points = np.clip(mesh.points, *mesh.box.T)
     points[nodes, axis] = mesh.box[axis, side]
@@ -81,27 +88,28 @@ def _resampled_curves(curves: Boundary, sizes: Floats) -> Boundary:
     return replace(curves, points=np.concatenate(points), cells=np.concatenate(cells))
 
 
-def _remeshed_surface(boundary: Boundary, sizes: Floats) -> Boundary:
+def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -> Boundary:
     # The remesher needs the shape only as finely as it will cut it.
     coarse = replace(boundary, cells=boundary.corners)
     source = coarse if (sizes[coarse.cells].min(axis=1) > boundary.cell_sizes / 2).all() else boundary.linear()
+    probes, allowed = (boundary.points[watched], 0.4 * sizes[watched]) if watched is not None else (boundary.points[:0], sizes[:0])
     sizes = sizes[np.unique(source.cells)]
     source = source.restricted(np.ones(len(source.cells), dtype=bool))
     if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
         raise RemeshError("the surface has coordinates that are not finite")
-    for attempt in range(4):
+    for attempt in range(3):
         result = _by_mmg(source, sizes)
         edges, index = unique_edges(result.cells[:, EDGES[2]])
         pinched = result.points[np.unique(edges[np.bincount(index.ravel()) > 2])]
         # MMG flattens a tunnel or a neck that is narrower than the cells; smaller ones keep it.
-        lost = np.isinf(nearest(result.quadratic(), source.points, within=0.4 * sizes).distances)
+        lost = probes[np.isinf(nearest(result.quadratic(), probes, within=allowed).distances)] if len(probes) and not attempt else probes[:0]
         intact = not len(pinched) and euler_characteristic(result) == euler_characteristic(source)
-        if intact and (attempt >= 2 or not lost.any()):
+        if intact and not len(lost):
             return result
-        places = np.concatenate([pinched, source.points[lost]])
+        places = np.concatenate([pinched, lost])
         away = KDTree(places).query(source.points)[0] if len(places) else 0
         sizes = graded(source, np.where(away < sizes, sizes / 2.5, sizes))
-    raise RemeshError("the remesher changed the surface's topology")
+    raise RemeshError("the remesher changed the surface's topology", pinched if len(pinched) else None)
 
 
 def _by_mmg(surface: Boundary, sizes: Floats) -> Boundary:

@@ -15,7 +15,7 @@ from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, unit
 from flows.geometry.locator import self_intersections
 from flows.geometry.curving import centred
-from flows.geometry.remesh import graded
+from flows.geometry.remesh import RemeshError, graded
 from flows.geometry.roots import snapped
 from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
@@ -72,7 +72,11 @@ class Equation(ABC):
                 gauge = gauge.finer(1.3)
                 shrink = np.clip(np.cbrt(0.3 * tolerance / (errors + 1e-300)), 0.3, 1.3)
                 sizes = np.minimum(2 * fine.node_means(fine.cell_sizes) * shrink, gauge.sizes(fine, gauge.importance(fine.points)))
-                coarse = self._settled(resized(fine, graded(fine, np.maximum(sizes, gauge.least_size))), gauge, patience=1)[0]
+                try:
+                    coarse = resized(fine, graded(fine, np.maximum(sizes, gauge.least_size)))
+                except RemeshError:
+                    coarse = fine
+                coarse = self._settled(coarse, gauge, patience=1)[0]
         except SolverError as failure:
             return Answer(best.boundary, status_of(failure), best.error)
         return best

@@ -91,7 +91,7 @@ class Trajectory:
             self.work += len(base.cells)
             if self.work > MOST_WORK or self.steps > MOST_STEPS:
                 raise TooFineError("the flow needs more steps and cells than the limit")
-            self.crawling = self.crawling + 1 if self.span < 1e-4 * end else 0
+            self.crawling = self.crawling + 1 if self.span < 1e-3 * np.cbrt(gauge.accuracy) * end else 0
             if self.crawling > PATIENCE and self._stop_if_nearly_degenerate():
                 return
             if self.span < 1e-13 * end:
@@ -111,8 +111,9 @@ class Trajectory:
 
     def _stop_if_nearly_degenerate(self) -> bool:
         """The speed has no bound as the crossing is lost, which may be between the nodes at the edge of the promise."""
-        margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary, beyond=0.5))
-        if margins.min() > 0.05:
+        beyond, least = (0.5, 0.05) if self.crawling > 12 * PATIENCE else (0.0, 0.02)
+        margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary, beyond))
+        if margins.min() > least:
             return False
         self._stop_where_degenerate(margins - margins.min(), None, 0.0)
         self.span, self.crawling = np.inf, 0

@@ -11,7 +11,7 @@ from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.curving import centred, faired, projected
 from flows.geometry.locator import nearest, self_intersections
-from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, remeshed
+from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded, remeshed
 from flows.geometry.roughness import qualities, turning
 from flows.geometry.surgery import cut_and_capped, recontoured, without_small_components
 from flows.methods.gauge import Gauge
@@ -56,8 +56,22 @@ def from_contour(contour: Boundary, gauge: Gauge) -> Boundary:
     if contour.is_empty:
         return Boundary.empty(contour.box, contour.corner_inside)
     sizes = gauge.first_sizes(contour, gauge.importance(contour.points), passes=5)
+    return _from_rough(contour, sizes, gauge)
+
+
+def _from_rough(contour: Boundary, sizes: Floats, gauge: Gauge, retries: int = 2) -> Boundary:
     check_size(cells_needed(contour, sizes), contour.dimension)
-    return faired(remeshed(contour, sizes))
+    try:
+        return faired(remeshed(contour, sizes, watched=gauge.importance(contour.points) > 0.1))
+    except RemeshError as error:
+        # A grid perforates a sheet that it does not resolve. In the tails, such holes may go.
+        if error.places is None or not retries or gauge.importance(error.places).max() > 1e-2:
+            raise
+        trouble = np.flatnonzero(KDTree(error.places).query(contour.points)[0] < 3 * sizes)
+    shape = contour.quadratic()
+    sizes = np.append(sizes, shape.node_means(sizes[contour.cells].mean(axis=1))[len(sizes) :])
+    plainer = recontoured(shape, sizes, sizes / 2, trouble)
+    return _from_rough(plainer, nearest(shape, plainer.points).least(sizes), gauge, retries - 1)
 
 
 def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Boundary:
@@ -103,12 +117,16 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
     if not len(trouble):
         try:
             return well_meshed(boundary, gauge, smooth), changes
-        except RemeshError:
-            trouble = boundary.cells[np.argmin(qualities(boundary))]
+        except RemeshError as error:
+            worst = boundary.cells[np.argmin(qualities(boundary))]
+            trouble = worst if error.places is None else nearest(boundary, error.places).nodes.ravel()
     if not gauge.least_size:  # what is nearly as thin goes in the same operation
         trouble = np.union1d(trouble, np.flatnonzero(_pinching(boundary) * thinnest > 0.75))
     t0=time.time()
-    rebuilt = _operated(boundary, gauge, trouble, thinnest, gauge.first_sizes(boundary, importance, passes=0))
+    # Cells that were refined for accuracy stay small.
+    present = np.where(importance > 1e-2, 1.1 * boundary.node_means(boundary.cell_sizes), np.inf)
+    sizes = gauge.first_sizes(boundary, importance, passes=0)
+    rebuilt = _operated(boundary, gauge, trouble, thinnest, graded(boundary, np.clip(present, sizes / 3, sizes)))
     if DEBUG: print("surgery", kind, len(trouble), importance[trouble].max(), len(boundary.cells), len(rebuilt.cells), _topology(boundary), _topology(rebuilt), time.time()-t0)
     if _topology(rebuilt) != _topology(boundary):
         if kind != AT_WALL and boundary.dimension == 3 and euler_characteristic(rebuilt) > euler_characteristic(boundary):
@@ -170,7 +188,7 @@ def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, size
         rough = _without_vanished(rough, gauge)[0]
         if rough.is_empty:
             return Boundary.empty(rough.box, rough.corner_inside)
-        mesh = faired(remeshed(rough, nearest(old, rough.points).least(sizes)))
+        mesh = _from_rough(rough, nearest(old, rough.points).least(sizes), gauge)
         intact = old.restricted((extent > margin)[old.cells].all(axis=1))
         return mesh if intact.is_empty else centred(projected(mesh, intact))
 
@@ -194,7 +212,7 @@ def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
         if passes:
             sizes = np.minimum(sizes, np.maximum(mesh.node_means(mesh.cell_sizes), gauge.least_size))
         check_size(cells_needed(mesh, sizes), mesh.dimension)
-        rounded = faired(remeshed(mesh, sizes))
+        rounded = faired(remeshed(mesh, sizes, watched=np.ones(len(sizes), dtype=bool)))
         exact = projected(rounded, start)
         mesh = exact.moved(np.where((exact.kinks > 0.4)[:, None], rounded.points, exact.points))
     return centred(mesh)
