@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from flows import risk
+from flows.arrays import Floats
 from flows.densities.softening import can_soften
 from flows.domain import Domain
 from flows.errors import SolverError
@@ -36,7 +37,7 @@ def sharpened(
     with suppress(SolverError):
         # The steps of a contour that follows a jump are no detail of the solution.
         sizes = np.maximum(gauge.first_sizes(contour, gauge.importance(contour.points), passes=5), 6 * width)
-        last = faired(remeshed(contour, sizes))
+        last = faired(_without_notches(remeshed(contour, sizes)))
         while width > NARROWEST:
             equation = LayerEquation(domain, tolerance, law, offset, width, work)
             if (boundary := equation.rested(last)) is None:
@@ -53,6 +54,19 @@ def sharpened(
                     return Answer(fine, AT_REST, remaining + error)
             width, work = width / 2, equation.work
     return best
+
+
+def _without_notches(curve: Boundary) -> Boundary:
+    """Average over a few cells, and add back the average of what that removed, so that the curve does not shrink."""
+    free = ~curve.on_walls.any(axis=(1, 2))[:, None]
+
+    def averaged(values: Floats) -> Floats:
+        for _ in range(12):
+            values = np.where(free, curve.node_sums(values[curve.cells[:, ::-1]] + values[curve.cells]) / 4, values)
+        return values
+
+    smooth = averaged(curve.points)
+    return curve.moved(np.clip(smooth + averaged(curve.points - smooth), *curve.box.T))
 
 
 def _separation(gauge: Gauge, first: Boundary, second: Boundary) -> float:

@@ -19,7 +19,7 @@ from flows.methods.stationary import CurvatureEquation
 
 MOST_STEPS = 25  # on one mesh
 # For all widths together, in evaluations of the law on a cell. An evaluation costs as much again as OVERHEAD cells.
-MOST_WORK, OVERHEAD = 1_500_000, 200
+MOST_WORK, OVERHEAD = 800_000, 200
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class LayerEquation(CurvatureEquation):
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         assert isinstance(gauge, LayerGauge)
-        motion = self._motion = Motion(self.domain, boundary, like=self._motion)
+        motion = Motion(self.domain, boundary)
         aim = float(np.clip(self.tolerance / 20, self.width / 50, self.width / 5))
         precision = aim / Gauge(self.sharp, aim).importance(boundary.points)
         sizes = boundary.node_means(boundary.cell_sizes)
@@ -138,9 +138,9 @@ class LayerEquation(CurvatureEquation):
             return (descent - residual(scale * direction)) / scale
 
         jacobian = LinearOperator((len(descent),) * 2, product, dtype=np.float64)
-        step = gmres(jacobian, descent, rtol=1e-3, atol=1e-13, restart=30, maxiter=1)[0]
+        step, unsolved = gmres(jacobian, descent, rtol=1e-3, atol=1e-12, restart=30, maxiter=1)
         if (np.abs(step) <= precision).all():
-            return step, True
+            return step, not unsolved
         if step @ descent < 0:  # it leads to a saddle
             step = -step
         return descent + (step - descent) / max((np.abs(step) / limit).max(), 1), False

@@ -93,12 +93,13 @@ class Search:
             self.add(self._with_reach_checked(shape))
 
     def _try_at_jump(self, contour: Boundary, status: str) -> None:
-        """The contour itself stays a candidate, unless the solution near it meets the tolerance."""
+        """The contour itself stays a candidate, unless a curve near it meets the tolerance."""
         answer = self._sharpened(contour, status)
         if answer is not None:
             self.add(answer)
         if answer is None or answer.status != AT_REST:
             self._trouble = self._doubt = status if answer is None else answer.status
+        if answer is None or answer.error in (None, 0):  # a wide layer may be all that made it vanish
             self.try_unsolved(contour, status)
 
     def _sharpened(self, contour: Boundary, status: str) -> Answer | None:
