@@ -15,9 +15,9 @@ from flows.densities.classes import Classes
 from flows.densities.formula import Formula
 from flows.densities.mixture import GaussianMixture
 from flows.errors import InputError, SolverError
-from flows.fem.bound_quadrature import Integral, interpolate
+from flows.fem.bounds.quadrature import Integral, interpolate
 from flows.fem.bulk import Bulk, estimate_memory
-from flows.fem.bulk_start import distributed
+from flows.fem.bulk.start import distributed
 from flows.geometry.grid import Grid
 
 ROOT = Path(__file__).parent.parent

@@ -25,7 +25,7 @@ def extended_distance(boundary: Boundary, points: Floats) -> Floats:
     # From a wall the rim continues as a cylinder, and from an edge of the box as a quarter plane.
     for sides in product((None, 0, 1), repeat=boundary.dimension):
         axes = [axis for axis, side in enumerate(sides) if side is not None]
-        walls = axes, [sides[axis] for axis in axes]
+        walls = np.array([axes, [side for side in sides if side is not None]], dtype=np.int64)
         touching, chosen = boundary.on_walls[:, *walls].all(axis=1), beyond[:, *walls].all(axis=1)
         if 0 < len(axes) < boundary.dimension and touching.any() and chosen.any():
             shadow, places = (np.delete(array, axes, axis=1) for array in (boundary.points, points[chosen]))

@@ -46,7 +46,7 @@ def read_simplices(path: Path) -> tuple[Floats, Ints, int]:
     if dimension == 0:
         raise InputError("the file has points but no lines or faces")
     kinds = [kind for kind in grid.distinct_cell_types if kind.dimension == dimension]
-    grid = grid.extract_cells(np.isin(grid.celltypes, kinds))
+    grid = grid.extract_cells(np.flatnonzero(np.isin(grid.celltypes, kinds)).astype(int))
     if not np.isfinite(grid.points).all(axis=1)[grid.cell_connectivity].all():
         raise InputError("a point has a NaN or infinite coordinate")
     if dimension == 3:
@@ -79,7 +79,8 @@ def _read_grid(path: Path) -> pyvista.UnstructuredGrid:
         raise InputError(f"the file has no lines or faces: it is empty, or not in {suffix[1:].upper()} format")
     if grid.n_cells > MAX_CELLS:
         raise InputError(f"the mesh has {grid.n_cells:,} cells; the limit is {MAX_CELLS:,}")
-    if ((grid.cell_connectivity < 0) | (grid.cell_connectivity >= grid.n_points)).any():
+    named = np.asarray(grid.cell_connectivity, dtype=np.int64)
+    if ((named < 0) | (named >= grid.n_points)).any():
         raise InputError(f"a cell names a point that is not among the file's {grid.n_points:,}")
     grid.clear_data()
     return grid

@@ -10,10 +10,10 @@ import numpy as np
 
 from flows.arrays import Floats, Ints
 from flows.densities.classes import Classes
-from flows.fem.bound_ascent import improved
-from flows.fem.bound_field import DualField
-from flows.fem.bound_quadrature import Integral, interpolate
-from flows.fem.bulk_newton import State
+from flows.fem.bounds.ascent import improved
+from flows.fem.bounds.field import DualField
+from flows.fem.bounds.quadrature import Integral, interpolate
+from flows.fem.huber.newton import State
 from flows.geometry.boundary import dot, length, unit
 
 
@@ -56,7 +56,7 @@ class Certificate:
         rho = np.exp(state.problem.sample.log_rho[corners].mean(axis=1))
         flux, _ = field.flux(cut, _on_contour(state.height[corners])[:, None], rho, np.zeros_like(inward))
         areas = mesh.volumes[cut] * np.abs(dot(grad_u[cut], inward)) / 2
-        beside = mesh.cell_maxima(mesh.node_sums(1.0 * grad_u.any(axis=1))) > 0
+        beside = mesh.cell_maxima(mesh.node_sums(grad_u.any(axis=1).astype(float))) > 0
         gap_off_contour = mesh.total(gaps[~beside].sum())
         gaps[cut] += epsilon * areas * np.maximum(rho - length(flux), 0)
         return Certificate(state, epsilon, field, value, gap_off_contour, gaps)

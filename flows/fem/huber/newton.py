@@ -16,8 +16,8 @@ import numpy as np
 from flows.arrays import Floats, Ints, Mask
 from flows.domain import Domain
 from flows.errors import SolverError
-from flows.fem.bulk_linear import LinearSolver
-from flows.fem.bulk_mesh import BulkMesh
+from flows.fem.huber.linear import LinearSolver
+from flows.fem.huber.mesh import BulkMesh
 from flows.geometry.boundary import length
 
 MOST_ITERATIONS = 80
@@ -70,7 +70,7 @@ class State:
         mesh = problem.mesh
         owned = slice(mesh.nodes.owned)
         masses = problem.masses[owned]
-        size = mesh.total(masses @ np.abs(problem.data[owned])) / mesh.total(masses.sum())
+        size = mesh.total(np.vdot(masses, np.abs(problem.data[owned]))) / mesh.total(masses.sum())
         return State(problem, problem.data, np.zeros((len(mesh.cells), mesh.dimension)), 0.2 * np.clip(size, 1e-9, 1))
 
     def refined(self, edges: Mask) -> "State":

@@ -1,4 +1,4 @@
-"""The coarse global solver of (R′): the topology of the minimiser, a start for the surface solver, and lower bounds."""
+"""Solve at one ε after another, each time from the last solution."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,12 @@ from mpi4py import MPI
 from flows.arrays import Floats, Ints
 from flows.domain import Domain
 from flows.fem.bounds import Certificate
-from flows.fem.bulk_adapt import CELL_BUDGET, certified, slope_holds
-from flows.fem.bulk_newton import Problem, State
-from flows.fem.bulk_start import estimate_memory, first_mesh, require_memory
+from flows.fem.bulk.adapt import CELL_BUDGET, certified, slope_holds
+from flows.fem.bulk.start import first_mesh, require_memory
+from flows.fem.huber.newton import Problem, State
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import contour
 from flows.geometry.grid import Grid
-
-__all__ = ["Bulk", "BulkSolution", "estimate_memory"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +106,8 @@ class Bulk:
         return solution
 
     def _warm_start(self, epsilon: float) -> State | None:
-        last, self._last = self._last and self._last.state, None  # the old certificate's memory is needed
+        last = None if self._last is None else self._last.state
+        self._last = None  # the old certificate's memory is needed
         # A mesh that has followed the contour far is finer in many places than any one ε needs.
         if last is None or epsilon < self._least_epsilon or last.problem.mesh.cell_count > self._most_cells:
             return None

@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.fem.bound_field import PLACES, DualField
-from flows.fem.bound_kernels import advance, linearise, loss_and_gradient, stiffness
-from flows.fem.bound_quadrature import BLOCK, interpolate
-from flows.fem.bulk_newton import State
+from flows.fem.bounds.field import PLACES, DualField
+from flows.fem.bounds.kernels import advance, linearise, loss_and_gradient, stiffness
+from flows.fem.bounds.quadrature import BLOCK, interpolate
+from flows.fem.huber.newton import State
 from flows.geometry.boundary import dot
 
 # Steps come in batches, until one gains less than this, by dimension.

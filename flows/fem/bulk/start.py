@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats, Ints, Mask
 from flows.domain import Domain
 from flows.errors import InputError
-from flows.fem.bulk_mesh import BulkMesh
+from flows.fem.huber.mesh import BulkMesh
 from flows.geometry.grid import Grid, diameters
 
 # The peak over refinement, the solve and the bounds, by dimension.

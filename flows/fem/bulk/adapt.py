@@ -6,7 +6,7 @@ import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
 from flows.fem.bounds import Certificate
-from flows.fem.bulk_newton import State
+from flows.fem.huber.newton import State
 from flows.geometry.boundary import dot, length, unit
 
 # By dimension, what a cell on the contour may span: the angle between normals, and the change of log ρ.

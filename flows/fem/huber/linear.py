@@ -8,7 +8,7 @@ from petsc4py import PETSc
 
 from flows.arrays import Floats
 from flows.errors import SolverError
-from flows.fem.bulk_mesh import BulkMesh
+from flows.fem.huber.mesh import BulkMesh
 
 PREFIX = "bulk_"
 # By dimension, the most nodes on which a factorisation, and failing that plain smoothing, beats multigrid.

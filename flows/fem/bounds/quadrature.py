@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
-from flows.fem.bulk_mesh import BulkMesh
+from flows.fem.huber.mesh import BulkMesh
 
 # The allowance, in standard deviations. A normal variable exceeds it once in 10⁹ times.
 DEVIATIONS = 6.0

@@ -14,9 +14,9 @@ import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
-from flows.fem.bound_jumps import rough_nodes
-from flows.fem.bulk_mesh import BulkMesh
-from flows.fem.bulk_newton import State
+from flows.fem.bounds.jumps import rough_nodes
+from flows.fem.huber.mesh import BulkMesh
+from flows.fem.huber.newton import State
 from flows.geometry.boundary import length
 
 # With Bₐ = Σ λᵢλⱼ over the pairs of corners that name it: its place in a cell, edges in Basix's order.

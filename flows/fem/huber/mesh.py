@@ -1,13 +1,16 @@
 """A distributed simplicial mesh, seen from one rank as plain arrays."""
 
+from typing import SupportsFloat
+
 import dolfinx
 import numba
 import numpy as np
 from mpi4py import MPI
+from numpy.typing import NDArray
 from petsc4py import PETSc
 
 from flows.arrays import Floats, Ints, Mask
-from flows.fem.bulk_shared import Shared
+from flows.fem.huber.shared import Shared
 
 
 class BulkMesh:
@@ -34,8 +37,8 @@ class BulkMesh:
         # The gradients (cells, d + 1, d) of the hat functions, and each cell's volume and longest edge.
         self.hats, self.volumes, self.diameters = _geometry(self.points, self.cells)
 
-    def total(self, value: float) -> float:
-        return float(self.comm.allreduce(value))
+    def total(self, value: SupportsFloat) -> float:
+        return self.comm.allreduce(float(value))
 
     def largest(self, values: Floats) -> float:
         """The maximum over all ranks, or 0 if that is greater."""
@@ -57,7 +60,7 @@ class BulkMesh:
         """The mean of a nodal array over each cell's corners. Not collective."""
         return sum(values[corner] for corner in self.cells.T) / (self.dimension + 1)
 
-    def cell_maxima(self, values: Floats) -> Floats:
+    def cell_maxima[T: np.generic](self, values: NDArray[T]) -> NDArray[T]:
         """The maximum of a nodal array over each cell's corners. Not collective."""
         result = values[self.cells[:, 0]]
         for corner in self.cells.T[1:]:
@@ -70,7 +73,8 @@ class BulkMesh:
 
     def divergences(self, vectors: Floats) -> Floats:
         """The divergence of a piecewise linear field in each cell. Not collective."""
-        return sum(self.gradients(column.copy())[:, axis] for axis, column in enumerate(vectors.T))
+        terms = (self.gradients(column.copy())[:, axis] for axis, column in enumerate(vectors.T))
+        return sum(terms, np.zeros(len(self.cells)))
 
     def cut_cells(self, values: Floats) -> Ints:
         """The cells in which `values > 0` changes. Not collective."""
@@ -88,12 +92,12 @@ class BulkMesh:
         marked[edges[np.linalg.norm(ends[:, :, 1] - ends[:, :, 0], axis=2) > sizes[:, None]]] = True
         return marked
 
-    def refined(self, edges: Mask) -> tuple["BulkMesh", Ints]:
+    def refined(self, edges: Mask) -> tuple["BulkMesh", NDArray[np.int32]]:
         """Split these edges. Children stay on their parent's rank; also returns the parent of each cell."""
         mesh, parents, _ = dolfinx.mesh.refine(self.mesh, np.flatnonzero(edges).astype(np.int32), partitioner=None)
         return BulkMesh(mesh), np.asarray(parents)[: mesh.topology.index_map(self.dimension).size_local]
 
-    def prolonged(self, values: Floats, fine: "BulkMesh", parents: Ints) -> Floats:
+    def prolonged(self, values: Floats, fine: "BulkMesh", parents: NDArray[np.int32]) -> Floats:
         """A piecewise linear function on a refinement of this mesh."""
         parent = np.empty(len(fine.points), dtype=np.int32)
         parent[fine.cells] = parents[:, None]

@@ -4,7 +4,7 @@ import numpy as np
 
 from flows.arrays import Floats, Mask
 from flows.densities.classes import Classes
-from flows.fem.bulk_newton import Problem
+from flows.fem.huber.newton import Problem
 from flows.geometry.boundary import dot
 
 # A jump of log ρ below this changes a bound by less than this share of ε Per.
