@@ -16,6 +16,7 @@ from flows.densities.kde import KernelDensity
 from flows.densities.mixture import normalised
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
+from flows.geometry.stretch import Stretch
 from flows.samples import Samples
 
 DEFAULT_METHODS = ("flow", "perimeter", "adversarial")
@@ -72,6 +73,11 @@ class Case:
             return self.start.dimension
         assert self.classes is not None
         return self.classes.dimension
+
+    @property
+    def stretch(self) -> Stretch:
+        """From the coordinates of `classes`, `samples` and `start` to the table's; the identity unless standardized."""
+        return Stretch.recorded(self.data_source, self.dimension)
 
     def describe(self, folder: Path | None = None) -> dict[str, Any]:
         """The resolved case as plain data, which `load_case` reads back from the key "case" of a JSON file.
@@ -168,12 +174,13 @@ def _parsed(path: Path) -> object:
 
 def _resolved(file: CaseFile, folder: Path) -> Case:
     classes, samples, data_source = resolved_classes(file, folder)
-    start, mesh_source = (None, None) if file.start is None else _start(file.start, folder)
+    start, mesh_source = (None, None) if file.start is None else _start(file.start, folder, data_source)
     settings = {name: getattr(file, name) for name in Settings.model_fields}
     return Case(classes, **settings, start=start, samples=samples, data_source=data_source, mesh_source=mesh_source)
 
 
-def _start(table: StartTable, folder: Path) -> tuple[Boundary, str]:
+def _start(table: StartTable, folder: Path, data_source: dict[str, Any] | None) -> tuple[Boundary, str]:
+    """The file is in the table's own coordinates, like the frames of a run."""
     from flows.geometry.meshfile import read_boundary
 
     with context("start.mesh"):
@@ -181,6 +188,10 @@ def _start(table: StartTable, folder: Path) -> tuple[Boundary, str]:
             raise InputError("the mesh was made in Python and has no file to read again")
         path = input_file(folder, table.mesh, table.sha256).resolve()
         start = read_boundary(path)
+        stretch = Stretch.recorded(data_source, start.dimension)
+        if len(stretch.scale) != start.dimension:
+            raise InputError(f"the mesh lies in {start.dimension} dimensions, the classes in {len(stretch.scale)}")
+        start = stretch.preimage(start)
         if table.sha256 not in (None, digest(start.points, start.cells)):
             raise InputError(f"{path} has changed since this run")
     return start, str(path)

@@ -1,4 +1,8 @@
-"""What a run returns. Everything is in the data's own coordinates and units."""
+"""What a run returns. Everything is in the data's own coordinates and units, unless the case has `standardize`.
+
+Then lengths are in standard deviations, and boundaries and events are in the coordinates of `case.classes`, from which
+`in_data_coordinates` moves them to the table's. Places named in a status are always in the table's coordinates.
+"""
 
 from dataclasses import dataclass, field
 from importlib import import_module

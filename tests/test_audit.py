@@ -3,6 +3,7 @@ import io
 import json
 import runpy
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -208,6 +209,61 @@ def test_the_command_on_an_open_mesh_and_on_a_frame(tmp_path):
     )
     assert row["adversarial_risk"] == pytest.approx(result.solution("adversarial", 0.1).adversarial_risk, abs=1e-5)
     assert row["gap"] == pytest.approx(0, abs=1e-5)
+
+
+CENTRE, SCALE = np.array([5000.0, -3.0]), np.array([4.0, 0.5])
+
+
+def measurements(tmp_path, d=2):
+    """A table whose features have units of their own, and its standardized case."""
+    points, labels = sample(d)
+    table = pd.DataFrame(CENTRE[:d] + SCALE[:d] * points, columns=["mass", "width"][:d])
+    table.assign(kind=labels).to_csv(tmp_path / "t.csv", index=False)
+    return table, flows.case_from_table(tmp_path / "t.csv", epsilon=EPSILON, methods=["adversarial"], standardize=True)
+
+
+def test_a_standardized_case_reads_classifiers_in_the_coordinates_of_its_table(tmp_path):
+    table, case = measurements(tmp_path)
+    own, stump = Auditor(case, epsilon=EPSILON), DecisionTreeClassifier(max_depth=1).fit(table, sample()[1])
+    cut, spread = stump.tree_.threshold[0], table["mass"].std(ddof=0)
+    exact = 0
+    for sign, rho in zip((-1, 1), case.classes.densities, strict=True):
+        margins = sign * (rho.means[:, 0] - (cut - table["mass"].mean()) / spread) - EPSILON
+        exact += rho.weights @ norm.sf(margins / np.sqrt(rho.covariances[:, 0, 0])) / 2
+    for classifier in (stump, lambda x: x[:, 0] > cut):
+        found = own.audit(classifier)
+        assert found.adversarial_risk == pytest.approx(exact, abs=1e-5)
+        assert found.boundary.points[:, 0] == pytest.approx(cut, abs=1e-3)
+    loss = found.figure().axes[1].images[0]
+    x0, x1, y0, y1 = loss.get_extent()
+    assert x0 < cut < x1 and loss.get_array().mean() * (x1 - x0) * (y1 - y0) == pytest.approx(exact, rel=0.1)
+    assert own.audit(own.optimum.boundary).gap == pytest.approx(0, abs=1e-5)
+
+    line = write_curve(tmp_path / "line.obj", [(cut, 20), (cut, -20)], False)
+    options = "--box=4800,5200,-20,20", "--epsilon", EPSILON, "--standardize", "--format=json"
+    (row,) = json.loads(command(line, tmp_path / "t.csv", *options))
+    assert row["adversarial_risk"] == pytest.approx(exact, abs=1e-5)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_frames_keep_their_place_between_standardized_and_plain_cases(tmp_path, d):
+    standard = measurements(tmp_path, d)[1]
+    plain = flows.case_from_table(tmp_path / "t.csv", epsilon=EPSILON, methods=["adversarial"])
+    results = {
+        "standard": flows.solve(standard, tmp_path / "standard"),
+        "plain": flows.solve(plain, tmp_path / "plain"),
+    }
+    # L₀ has no unit, and both cases fit the same densities.
+    for run, case in product(results, repeat=2):
+        frame = tmp_path / run / f"frames/adversarial_{EPSILON}.vtu"
+        (row,) = json.loads(command(frame, tmp_path / case / "run.json", "--epsilon", 0, "--format=json"))
+        assert row["risk"] == pytest.approx(results[run].solution("adversarial", EPSILON).risk, abs=1e-5)
+
+    own, result = Auditor(standard, epsilon=EPSILON), results["standard"]
+    with pytest.raises(InputError, match="in_data_coordinates"):
+        own.audit(result.solution("bayes").boundary)
+    moved = flows.in_data_coordinates(result, standard).solution("adversarial", EPSILON)
+    assert own.audit(moved.boundary).gap == pytest.approx(0, abs=1e-5)
 
 
 def test_the_moons_example(tmp_path):

@@ -80,6 +80,17 @@ def test_a_changed_table_changes_the_case(repeat, table):
         repeat(kde)
 
 
+def test_a_start_mesh_is_in_the_coordinates_of_a_standardized_table(load, repeat, tmp_path):
+    points = np.random.default_rng(0).normal([0.3, 1, -2], [1, 5, 20], (40, 3))
+    np.savetxt(tmp_path / "t.csv", np.column_stack([points, np.arange(40) % 2]), delimiter=",")
+    data = '[data]\nfile = "t.csv"\nstandardize = true\n'
+    case = load(TOP + START + data)
+    assert np.allclose(points.mean(axis=0) + points.std(axis=0) * case.start.points, load(TOP + START).start.points)
+    assert repeat(case).describe() == case.describe()
+    with pytest.raises(InputError, match="the mesh lies in 3 dimensions, the classes in 2"):
+        load(TOP + START + data + "features = [1, 2]")
+
+
 def test_a_start_mesh_repeats_unless_it_changed(load, repeat, tmp_path):
     case = load(TOP + START)
     assert (case.methods, case.dimension, case.classes) == (("curvature",), 3, None)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from flows import cli, load_case, read_boundary
-from flows.commands import run as run_module
+from flows.commands.source import read_case
 from flows.results import Result, Solution
 
 LINE = Path(__file__).parent.parent / "scripts/cases/line1.toml"
@@ -72,7 +72,7 @@ def test_a_table_runs_and_dropped_rows_are_counted(flows):
 
 def test_another_seed_fits_the_densities_again(flows):
     flows("example", "iris")
-    case = run_module._overridden(load_case("iris.toml"), {"seed": 5, "epsilon": [0.3]})
+    case = read_case(Path("iris.toml"), {"seed": 5, "epsilon": [0.3]}, {})
     Path("seeded.toml").write_text("seed = 5\n" + Path("iris.toml").read_text().replace("0.025, 0.05, 0.1", "0.3"))
     assert json.dumps(case.describe()) == json.dumps(load_case("seeded.toml").describe())
 

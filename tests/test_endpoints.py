@@ -11,6 +11,7 @@ from flows.endpoints import compare_on_line, line_boundary, measure_on_line, sol
 from flows.endpoints.intervals import boundary_at, disagreement
 from flows.endpoints.line import resolve
 from flows.endpoints.minimiser import Objective
+from flows.geometry.stretch import Stretch
 from flows.results import OK, Result, Solution
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -381,6 +382,12 @@ def test_a_flat_crossing_has_an_honest_error(formulas):
     bayes, flow = result.solutions
     assert abs(ends(bayes)[0]) <= bayes.error_estimate < 1e-3
     assert bayes.status.startswith("tolerance not met") and flow.status.startswith("ill-posed")
+
+
+def test_a_status_names_its_place_in_the_coordinates_of_the_table(formulas):
+    classes = formulas("3 - abs(x - 0.5) - (x - 0.5)", "3 - abs(x - 0.5) + (x - 0.5)", (-0.5, 1.5))
+    rows, _ = solve_line(classes, ["curvature"], [0.1], 1e-8, Stretch(np.array([100.0]), np.array([4.0])))
+    assert "at x = 102," in rows[1].status
 
 
 def test_a_start_on_a_sharp_peak_is_ill_posed(formulas):

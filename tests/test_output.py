@@ -11,7 +11,9 @@ import signal
 import time
 from base64 import b64decode
 from dataclasses import replace
+from html import unescape
 from html.parser import HTMLParser
+from pathlib import Path
 
 import meshio
 import numpy as np
@@ -19,6 +21,7 @@ import pytest
 import pyvista
 from PIL import Image
 
+import flows
 from flows import Case, Classes, GaussianMixture, InputError, load_result, write_animation, write_figures, write_report
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import contour
@@ -28,6 +31,7 @@ from flows.output.checkpoint import same_solution
 from flows.output.coordinates import in_data_coordinates
 from flows.output.folder import Folder
 from flows.output.sketch import polylines, sketch
+from flows.output.style import STATUS_MEANINGS
 from flows.results import Distance, Event, Result, Solution
 from flows.samples import Samples
 
@@ -336,3 +340,16 @@ def test_a_standardized_run_is_written_in_the_coordinates_of_the_data(tmp_path, 
     assert (
         np.isclose(np.abs(shown.reshape(-1, d) - 0.5) * np.ptp(backdrop.window, axis=1) / scale, r, 0.02).any(0).all()
     )
+
+
+def test_the_report_explains_every_status_that_a_solver_can_give(tmp_path):
+    package = Path(flows.__file__).parent
+    sources = [package / "runner.py", package / "endpoints/solve.py", *package.glob("methods/*.py")]
+    source = "\n".join(line for file in sources for line in file.read_text().splitlines() if "Error(" not in line)
+    assert set(re.findall(r'"([a-z][a-z -]*): ', source)) == set(STATUS_MEANINGS)
+
+    folder, result = stored(tmp_path, 2), result_of(2)
+    result.solutions[1] = replace(result.solutions[1], status="not optimal: the set of flow is better by 0.1")
+    folder.finish(result, 1)
+    report = unescape((tmp_path / "report.html").read_text())
+    assert STATUS_MEANINGS["not optimal"] in report and STATUS_MEANINGS["failed"] not in report

@@ -25,7 +25,9 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.locator import self_intersections
 from flows.geometry.orientation import oriented_outwards
 from flows.geometry.repair import place
+from flows.geometry.stretch import Stretch
 from flows.methods.setting import frame
+from flows.output.coordinates import stretched_solution
 from flows.parameters import checked_array, checked_number, checked_positive
 from flows.requirements import require_solvers
 from flows.results import OK, Solution
@@ -56,7 +58,8 @@ def audit(
 class Auditor:
     """A problem at one ε: two classes, a case, or points (n, d ≤ 3) with labels, to which densities are fitted.
 
-    Of two labels, the later in sorted order is class 1, as in scikit-learn.
+    Of two labels, the later in sorted order is class 1, as in scikit-learn. Classifiers, and the boundaries that are
+    returned, are in the table's own coordinates even if a case is standardized; ε is then in standard deviations.
     """
 
     def __init__(
@@ -77,7 +80,9 @@ class Auditor:
             if data.classes is None:
                 raise InputError("the case has no classes, so a classifier has no risk in it")
             self.case = replace(data, epsilon=(self.epsilon,), methods=("adversarial",), start=None, locate_jumps=False)
-            if data.samples is not None:
+            if data.data_source is not None:
+                self._names, self._features = (tuple(data.data_source[key]) for key in ("classes", "features"))
+            elif data.samples is not None:
                 self._names, self._features = data.samples.class_names, data.samples.feature_names
         elif isinstance(data, Classes):
             self.case = Case(data, self.epsilon, ["adversarial"])
@@ -88,6 +93,8 @@ class Auditor:
         assert self.case.classes is not None
         self._centre, self._scale = frame(self.case.classes)
         self._classes, self._budget = self.case.classes.rescaled(self._centre, self._scale), self.epsilon / self._scale
+        # From working coordinates to the table's.
+        self._stretch = Stretch(self.case.stretch.points(self._centre), self.case.stretch.scale * self._scale)
 
     def _samples(self, data: Any, labels: Any) -> Samples:
         points, targets = checked_array(data, "the points"), np.asarray(labels).ravel()
@@ -102,9 +109,13 @@ class Auditor:
         features = self._features or tuple(f"feature {k + 1}" for k in range(points.shape[1]))
         return Samples(points, index, features, (str(names[0]), str(names[1])))
 
-    @cached_property
+    @property
     def optimum(self) -> Solution:
         """The minimiser of L_ε with its lower bound. Collective under mpirun."""
+        return stretched_solution(self._solved, self.case.stretch)
+
+    @cached_property
+    def _solved(self) -> Solution:
         require_solvers()
         from flows.runner import solve
 
@@ -116,7 +127,7 @@ class Auditor:
     def audit(self, classifier: Any, tolerance: float | None = None) -> Audit:
         """Audit a fitted model, a `Boundary`, or a function of points (n, d) that is true or positive for class 1.
 
-        `tolerance` is how near a model's or a function's boundary is traced, in the data's units.
+        `tolerance` is how near a model's or a function's boundary is traced, in the units of ε.
         """
         if isinstance(classifier, Boundary):
             boundaries, complete = [self._checked(classifier)], True
@@ -128,7 +139,7 @@ class Auditor:
         status = OK if complete else "tolerance not met: the boundary is too intricate to trace in full"
         if not complete:
             warnings.warn(f"{status}; L_ε is uncertain by {error:.1e} or more", RuntimeWarning, stacklevel=2)
-        boundary = boundaries[-1].transformed(self._centre, self._scale)
+        boundary = self._stretch.boundary(boundaries[-1])
         numbers = plain, attacked, perimeter / self._scale, error
         return Audit(self.epsilon, status, *numbers, boundary, self.optimum, self.case)
 
@@ -156,15 +167,15 @@ class Auditor:
             rows = random.permutation(self.case.samples.points)[:MOST_PROBES]
             probes = np.vstack([probes, (rows - self._centre) / self._scale])
         survey = np.vstack([probes, random.uniform(*box.T, size=(4000, d))])
-        decision = Decision(classifier, self._names, self._features, self._centre + self._scale * survey)
+        decision = Decision(classifier, self._names, self._features, self._stretch.points(survey))
 
         def labels(points: Floats) -> Mask:
-            return decision(self._centre + self._scale * points)
+            return decision(self._stretch.points(points))
 
         if d == 1:
             return [traced_on_line(labels, box, probes[:, 0])], True
         if (cuts := thresholds(classifier, d)) is not None:
-            cuts = [(cut - middle) / self._scale for cut, middle in zip(cuts, self._centre, strict=True)]
+            cuts = [(cut - self._stretch.centre[axis]) / self._stretch.scale[axis] for axis, cut in enumerate(cuts)]
             if (exact := block_boundary(labels, cuts, box, probes)) is not None:
                 return [exact], True
         return Tracer(self._classes, labels, box, self._budget, probes).boundaries(tolerance)
@@ -173,8 +184,12 @@ class Auditor:
         """A given boundary in working coordinates."""
         if mesh.dimension != self.case.dimension:
             raise InputError(f"the mesh lies in {mesh.dimension} dimensions, but the data in {self.case.dimension}")
-        working = replace(mesh, points=mesh.points - self._centre, box=mesh.box - self._centre[:, None])
-        working = working.transformed(np.zeros(mesh.dimension), 1 / self._scale)
+        if self._is_standardized(mesh):
+            raise InputError(
+                "the boundary is in standardized coordinates, as `solve` returns it, not in the table's own; "
+                "take it from `in_data_coordinates(result, case)`"
+            )
+        working = self._stretch.preimage(mesh)
         if mesh.dimension == 1 or mesh.is_empty:
             return working
         if len(crossing := self_intersections(working)):
@@ -185,6 +200,13 @@ class Auditor:
                 "where it gives no label; extend the mesh"
             )
         return working
+
+    def _is_standardized(self, mesh: Boundary) -> bool:
+        """Whether it comes straight from a solve of this case, as its box shows."""
+        if np.allclose(self.case.stretch.box(mesh.box), mesh.box):
+            return False
+        solved = self._solved.boundary
+        return solved is not None and np.allclose(mesh.box, solved.box, rtol=1e-9)
 
 
 def _mass_outside(classes: Classes, box: Floats) -> float:

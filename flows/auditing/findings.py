@@ -1,4 +1,7 @@
-"""What an audit returns. Everything is in the data's own coordinates and units."""
+"""What an audit returns. Everything is in the data's own coordinates and units.
+
+With `standardize`, the boundaries still are, but ε and the perimeters are in standard deviations.
+"""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -4,37 +4,45 @@ import csv
 import json
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from flows.commands.bound import PLOT_SUFFIXES, Format, _check_target
-from flows.commands.options import listed_budgets, listed_names
-from flows.commands.run import CASE_SUFFIXES, _given
+from flows.commands.options import (
+    PLOT_SUFFIXES,
+    ClassNames,
+    DensityKind,
+    Format,
+    Label,
+    Source,
+    Standardize,
+    Style,
+    check_target,
+    listed_budgets,
+    table_options,
+)
 from flows.errors import InputError
 from flows.requirements import require_solvers
 
 if TYPE_CHECKING:
-    from flows.case import Case
     from flows.geometry.boundary import Boundary
 
 
 def audit(
     mesh: Annotated[Path, Argument(metavar="MESH", help="A curve or surface, or a frame in a run's folder.")],
-    source: Annotated[Path, Argument(metavar="CASE", help="A case file (.toml), a run.json, or a labelled table.")],
+    source: Source,
     epsilon: Annotated[str | None, Option(metavar="LIST", help="The budgets. Default: those of the case.")] = None,
     box: Annotated[
         str | None, Option(metavar="X0,X1,Y0,Y1,…", help="The walls on which an open mesh ends. Class 1 is behind it.")
     ] = None,
     complement: Annotated[bool, Option("--complement", help="Swap the two sides of the mesh.")] = False,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="Table: the labels, by header or number.")] = None,
+    label: Label = None,
     features: Annotated[str | None, Option(metavar="LIST", help="Table: the columns that are x, y and z.")] = None,
-    classes: Annotated[str | None, Option(metavar="A,B", help="Table: the labels of class 0 and class 1.")] = None,
-    density: Annotated[str | None, Option(metavar="KIND", help="Table: mixture (the default) or kde.")] = None,
-    standardize: Annotated[bool, Option("--standardize", help="Table: the mesh and ε are in standard units.")] = False,
-    style: Annotated[Format, Option("--format", help="What goes to standard output.")] = Format.table,
+    classes: ClassNames = None,
+    density: DensityKind = None,
+    standardize: Standardize = False,
+    style: Style = Format.table,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw where the risk is lost at the largest ε: .png, .pdf or .svg.")
     ] = None,
@@ -42,19 +50,20 @@ def audit(
 ) -> None:
     """The risks of the classifier that a mesh bounds, and its gap to the optimum.
 
-    A closed mesh encloses class 1.
+    A closed mesh encloses class 1. The mesh and its box are in the table's own coordinates, also with --standardize.
     """
     require_solvers()
-    if plot is not None:
-        _check_target(plot, PLOT_SUFFIXES, source, overwrite)
+    check_target(plot, PLOT_SUFFIXES, source, overwrite)
     from flows import parallel
     from flows.auditing.auditor import Auditor
+    from flows.commands.source import read_case
+    from flows.geometry.orientation import complement_of
 
     parallel.abort_on_failure()
-    columns = {"label": label, "features": listed_names(features), "classes": listed_names(classes)}
-    case = _case(source, listed_budgets(epsilon), _given(columns | {"density": density, "standardize": standardize}))
-    boundary = _boundary(mesh, box, case)
-    boundary = _turned(boundary) if complement else boundary
+    table = table_options(label, features, classes, density, standardize)
+    case = parallel.on_root(lambda: read_case(source, {"epsilon": listed_budgets(epsilon)}, table))
+    boundary = _frame(mesh) or _mesh(mesh, box, case.dimension)
+    boundary = complement_of(boundary) if complement else boundary
     auditors = [Auditor(case, epsilon=budget) for budget in case.epsilon]
     try:
         audits = [auditor.audit(boundary) for auditor in auditors]
@@ -75,32 +84,26 @@ def audit(
         audits[-1].plot(plot, mesh.name)
 
 
-def _case(source: Path, budgets: list[float] | None, table: dict) -> "Case":
-    from flows.case import case_from_table, load_case
-
-    if source.suffix.lower() not in CASE_SUFFIXES:
-        if budgets is None:
-            raise InputError(f"{source}: a table needs --epsilon, such as --epsilon 0.1,0.2.")
-        return case_from_table(source, epsilon=budgets, **table)
-    if table:
-        raise InputError(f"{source}: --{next(iter(table))} is for tables; in a case file, set it under [data].")
-    case = load_case(source)
-    return replace(case, epsilon=tuple(budgets or case.epsilon))
-
-
-def _boundary(path: Path, box: str | None, case: "Case") -> "Boundary":
-    from flows.geometry.meshfile import read_boundary
+def _frame(path: Path) -> "Boundary | None":
+    """The boundary in the table's coordinates, if the file is a frame in a run's folder."""
+    from flows.geometry.stretch import Stretch
     from flows.output import layout
     from flows.output.checkpoint import read_solution
 
     # A frame alone does not tell its box, nor whether an empty boundary is all or nothing; its checkpoint does.
     full = path.resolve()
     frame = re.fullmatch(layout.FRAME, f"{full.parent.name}/{full.name}")
-    if frame and full.exists() and layout.read_record(full.parents[1]):
-        row = read_solution(full.parents[1] / layout.checkpoint(frame["method"], float(frame["epsilon"])))[0]
-        if row.boundary is None:
-            raise InputError(f"{path}: this frame has no boundary; its status is {row.status!r}.")
-        return row.boundary
+    if not (frame and full.exists() and (record := layout.read_record(full.parents[1]))):
+        return None
+    row = read_solution(full.parents[1] / layout.checkpoint(frame["method"], float(frame["epsilon"])))[0]
+    if row.boundary is None:
+        raise InputError(f"{path}: this frame has no boundary; its status is {row.status!r}.")
+    return Stretch.recorded(record["case"].get("data"), row.boundary.dimension).boundary(row.boundary)
+
+
+def _mesh(path: Path, box: str | None, dimension: int) -> "Boundary":
+    from flows.geometry.meshfile import read_boundary
+
     if box is None:
         try:
             return read_boundary(path)
@@ -111,13 +114,6 @@ def _boundary(path: Path, box: str | None, case: "Case") -> "Boundary":
         walls = [float(word) for word in box.split(",")]
     except ValueError:
         walls = []
-    if len(walls) != 2 * case.dimension:
-        raise InputError(f"--box: {box!r} is not {2 * case.dimension} numbers, the low and high end of each axis.")
+    if len(walls) != 2 * dimension:
+        raise InputError(f"--box: {box!r} is not {2 * dimension} numbers, the low and high end of each axis.")
     return read_boundary(path, list(zip(walls[::2], walls[1::2], strict=True)))
-
-
-def _turned(boundary: "Boundary") -> "Boundary":
-    from flows.geometry.orientation import REVERSED
-
-    order = REVERSED.get((boundary.cells.shape[1], boundary.dimension), [0])
-    return replace(boundary, cells=boundary.cells[:, order], corner_inside=not boundary.corner_inside)

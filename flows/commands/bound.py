@@ -1,21 +1,12 @@
 """`flows bound`: the least adversarial risk of a table."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from flows.commands.options import listed_budgets, listed_names
+from flows.commands.options import PLOT_SUFFIXES, Format, Style, check_target, listed_budgets, listed_names
 from flows.errors import InputError
-
-PLOT_SUFFIXES = (".png", ".pdf", ".svg")
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
 
 
 def bound(
@@ -28,7 +19,7 @@ def bound(
     standardize: Annotated[
         bool, Option("--standardize", help="Measure ε in standard deviations of each feature.")
     ] = False,
-    style: Annotated[Format, Option("--format", help="What goes to standard output.")] = Format.table,
+    style: Style = Format.table,
     trend: Annotated[bool, Option("--trend", help="Add subsamples of 1/2, 1/4, … 1/32 of the rows.")] = False,
     seed: Annotated[int, Option(min=0, help="The seed for the subsamples.")] = 0,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw risk against ε: .png, .pdf or .svg.")] = None,
@@ -42,9 +33,8 @@ def bound(
     from flows.empirical.bound_input import checked_budgets, checked_norm
 
     budgets, p = checked_budgets(listed_budgets(epsilon) or []), checked_norm(norm)
-    for path, suffixes in ((plot, PLOT_SUFFIXES), (attack, (".csv",))):
-        if path is not None:
-            _check_target(path, suffixes, source, overwrite)
+    check_target(plot, PLOT_SUFFIXES, source, overwrite)
+    check_target(attack, (".csv",), source, overwrite)
 
     from flows.empirical.bound import bound as solve
     from flows.output import sample_bound as output
@@ -63,14 +53,3 @@ def bound(
         output.write_plot(plot, results, p)
     if attack is not None:
         output.write_attack(attack, result, samples)
-
-
-def _check_target(path: Path, suffixes: tuple[str, ...], source: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the name must end in {' or '.join(suffixes)}.")
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder; name a file.")
-    if path.exists() and source.exists() and path.samefile(source):
-        raise InputError(f"{path}: this is the table itself; name another file.")
-    if path.exists(follow_symlinks=False) and not overwrite:
-        raise InputError(f"{path}: the file exists. Name another, or add --overwrite.")

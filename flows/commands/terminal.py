@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column, Table
 
 from flows.output import layout
+from flows.output.style import reason
 from flows.output.tables import rounded
 from flows.results import OK, Result
 
@@ -61,7 +62,7 @@ def print_closing(result: Result, output: Path) -> None:
     notes = []
     for row in result.solutions:
         values = (row.epsilon, row.risk, row.objective, row.adversarial_risk, row.lower_bound, row.components)
-        table.add_row(row.method, *map(rounded, values), rounded(row.error_estimate, 2), row.status.split(":")[0])
+        table.add_row(row.method, *map(rounded, values), rounded(row.error_estimate, 2), reason(row))
         if row.status != OK:
             notes.append(f"{row.method} at ε = {row.epsilon:g}: {row.status}")
     notes += [f"{event.method} at ε = {event.epsilon:.4g}: {event.kind}" for event in result.events]

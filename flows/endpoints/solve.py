@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from flows.arrays import Floats
 from flows.densities.classes import Classes
 from flows.endpoints.branch import checked_budgets, follow_branch
@@ -13,6 +15,7 @@ from flows.endpoints.line import Line, resolve
 from flows.endpoints.minimiser import Objective
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
+from flows.geometry.stretch import Stretch
 from flows.results import OK, Event, Solution
 
 FLOWS, MINIMISERS = ("flow", "curvature"), ("perimeter", "adversarial")
@@ -21,9 +24,17 @@ LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usu
 
 
 def solve_line(
-    classes: Classes, methods: Sequence[str], epsilons: Sequence[float], tolerance: float
+    classes: Classes,
+    methods: Sequence[str],
+    epsilons: Sequence[float],
+    tolerance: float,
+    stretch: Stretch | None = None,
 ) -> tuple[list[Solution], list[Event]]:
-    """The `bayes` row, then a row for each method and ε; and each method's events up to the largest ε."""
+    """The `bayes` row, then a row for each method and ε; and each method's events up to the largest ε.
+
+    `stretch` takes the places that a status names to the table's coordinates.
+    """
+    stretch = stretch or Stretch.identity(1)
     for method in methods:
         if method not in ("bayes", *FLOWS, *MINIMISERS):
             raise InputError(f"unknown method {method!r}; the methods are {', '.join(FLOWS + MINIMISERS)}")
@@ -35,7 +46,7 @@ def solve_line(
         found = []
         if method in FLOWS:
             flow = Flow(line, method, bayes, errors)
-            solutions += [_flow_row(flow, epsilon, tolerance) for epsilon in epsilons]
+            solutions += [_flow_row(flow, epsilon, tolerance, stretch) for epsilon in epsilons]
             found = flow.events(epsilons)
         elif method in MINIMISERS:
             solutions += [_minimiser_row(line, method, epsilon, tolerance) for epsilon in epsilons]
@@ -56,11 +67,11 @@ def _row(line: Line, method: str, epsilon: float, boundary: Boundary, errors: Fl
     return Solution(method, epsilon, status, boundary, *measures, error_estimate=error)
 
 
-def _flow_row(flow: Flow, epsilon: float, tolerance: float) -> Solution:
+def _flow_row(flow: Flow, epsilon: float, tolerance: float, stretch: Stretch) -> Solution:
     row = _row(flow.line, flow.method, epsilon, *flow.at(epsilon), tolerance)
     stops = [
-        f"{path.trouble} at x = {path.trouble_place:.8g}, ε = {path.trouble_time:.6g}, "
-        f"for endpoint {flow.paths.index(path) + 1} of {len(flow.paths)}"
+        f"{path.trouble} at x = {stretch.points(np.array([path.trouble_place]))[0]:.8g}, "
+        f"ε = {path.trouble_time:.6g}, for endpoint {flow.paths.index(path) + 1} of {len(flow.paths)}"
         for path in flow.troubled(epsilon)
     ]
     if len(stops) > NAMED_STOPS:

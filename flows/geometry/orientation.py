@@ -34,6 +34,12 @@ def oriented_as_saved(mesh: Boundary) -> Boundary:
     return oriented_outwards(mesh)
 
 
+def complement_of(boundary: Boundary) -> Boundary:
+    """The same boundary, with A on its other side."""
+    turned = boundary if boundary.dimension == 1 else _flipped(boundary, np.ones(len(boundary.cells), dtype=bool))
+    return replace(turned, corner_inside=not boundary.corner_inside)
+
+
 def _flipped(mesh: Boundary, chosen: Mask) -> Boundary:
     turned = mesh.cells[:, REVERSED[mesh.cells.shape[1], mesh.dimension]]
     return replace(mesh, cells=np.where(chosen[:, None], turned, mesh.cells))

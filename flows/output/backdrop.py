@@ -10,8 +10,8 @@ import numpy as np
 from flows.arrays import Floats, Ints
 from flows.densities.classes import Classes
 from flows.errors import InputError
+from flows.geometry.stretch import Stretch
 from flows.output.atomic import replacing
-from flows.output.coordinates import Stretch
 from flows.output.style import CLASS_COLOURS
 from flows.results import Solution
 
@@ -64,7 +64,7 @@ class Backdrop:
     @staticmethod
     def over_data(solutions: Sequence[Solution], case: "Case") -> "Backdrop":
         """In the table's own coordinates, also if the case is standardized."""
-        plain, stretch, data = Backdrop.of(solutions, case), Stretch.of(case), case.data_source or {}
+        plain, stretch, data = Backdrop.of(solutions, case), case.stretch, case.data_source or {}
         return Backdrop(
             stretch.box(plain.window),
             tuple(data.get("features") or plain.axis_names),

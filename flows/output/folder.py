@@ -14,8 +14,7 @@ from flows.errors import InputError
 from flows.output import checkpoint, layout, vtk
 from flows.output.atomic import write_json, write_text
 from flows.output.backdrop import Backdrop
-from flows.output.checkpoint import load_result as load_result
-from flows.output.coordinates import Stretch
+from flows.output.coordinates import in_data_coordinates
 from flows.output.frames import write_frame
 from flows.output.tables import write_tables
 from flows.results import Event, Result, Solution
@@ -109,7 +108,7 @@ class Folder:
     def store(self, solution: Solution, events: Iterable[Event] = ()) -> None:
         """Keep one finished row, with the events that led to it."""
         method, epsilon = solution.method, solution.epsilon
-        write_frame(self.path / layout.frame(method, epsilon), solution, self.case.classes, Stretch.of(self.case))
+        write_frame(self.path / layout.frame(method, epsilon), solution, self.case.classes, self.case.stretch)
         checkpoint.write_solution(self.path / layout.checkpoint(method, epsilon), solution, events)
         self._update_series([method, *self.case.methods] if method in layout.ORIGINS else [method])
 
@@ -132,7 +131,7 @@ class Folder:
     def store_bulk(self, epsilon: float, rank: int, ranks: int, points: Floats, cells: Ints, w: Floats) -> None:
         """Write this rank's simplices, which may be none, and w at their points."""
         path = self.path / layout.bulk_piece(epsilon, rank, ranks)
-        points = Stretch.of(self.case).points(points)
+        points = self.case.stretch.points(points)
         vtk.write_grid(path, points, cells, BULK_CELL_TYPES[cells.shape[1]], {"w": w}, {}, raw=True)
 
     def commit_bulk(self, epsilon: float, ranks: int) -> None:
@@ -160,7 +159,7 @@ class Folder:
             stored, events = checkpoint.read_solution(file) if file.exists() else (None, [])
             if stored is None or not checkpoint.same_solution(stored, solution):
                 self.store(solution, events)
-        write_tables(self.path, Stretch.of(self.case).result(result))
+        write_tables(self.path, in_data_coordinates(result, self.case))
         backdrop = Backdrop.over_data(result.solutions, self.case)
         backdrop.save(self.path / layout.BACKDROP)
         checkpoint.write_result(self.path, result)

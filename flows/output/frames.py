@@ -7,8 +7,8 @@ import numpy as np
 from flows.arrays import Floats
 from flows.densities.classes import Classes
 from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.stretch import Stretch
 from flows.output import vtk
-from flows.output.coordinates import Stretch
 from flows.results import OK, Solution
 
 CELL_TYPES = {1: vtk.VERTEX, 2: vtk.QUADRATIC_EDGE, 3: vtk.QUADRATIC_TRIANGLE}

@@ -1,5 +1,6 @@
 """The picture of an audit: where a classifier loses its risk, and where it loses more than the optimum."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -24,12 +25,14 @@ OPTIMAL = line_style("adversarial") | {"color": "#00875f"}
 
 
 def draw_losses(case: Case, audited: Solution, optimum: Solution, title: str) -> Figure:
-    """In 3D the losses are summed along each axis in turn."""
+    """In 3D the losses are summed along each axis in turn. The boundaries are in the table's coordinates."""
     assert case.classes is not None
-    backdrop = Backdrop.of([audited, optimum], case)
+    solved = [replace(row, boundary=row.boundary and case.stretch.preimage(row.boundary)) for row in (audited, optimum)]
+    backdrop = Backdrop.over_data(solved, case)
     d, window = backdrop.dimension, backdrop.window
     ticks = window[:, :1] + np.ptp(window, axis=1)[:, None] * (np.arange(PIXELS[d]) + 0.5) / PIXELS[d]
-    own, best = (_losses(case.classes, row, ticks) for row in (audited, optimum))
+    centre, scale = case.stretch.centre[:, None], case.stretch.scale[:, None]
+    own, best = (_losses(case.classes, row, (ticks - centre) / scale) / scale.prod() for row in solved)
     gap = (audited.adversarial_risk or 0) - (optimum.adversarial_risk or 0)
     titles = f"Where the risk is lost: L_ε = {audited.adversarial_risk:.4f}", f"Excess over the optimum: {gap:z.4f}"
     with styled():

@@ -17,6 +17,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 from flows.geometry.boundary import unit
 from flows.output.atomic import replacing
 from flows.output.backdrop import Backdrop
+from flows.output.coordinates import stretched_result
 from flows.output.layout import ORIGINS
 from flows.output.sketch import polylines, sketch
 from flows.output.style import CLASS_COLOURS, COLOURS, DASHES, remark
@@ -61,7 +62,7 @@ def line_style(method: str) -> dict[str, Any]:
 
 def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float]) -> Figure:
     """A panel for each ε, with all methods in it. Surfaces would hide each other, so in 3D each has its own."""
-    result = backdrop.stretch.result(result)
+    result = stretched_result(result, backdrop.stretch)
     origins = [row for row in result.solutions if row.method in ORIGINS]
     others = [row for row in result.solutions if row.method not in ORIGINS]
     methods = list(dict.fromkeys(row.method for row in others))

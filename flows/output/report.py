@@ -15,6 +15,7 @@ from flows.output.atomic import write_text
 from flows.output.backdrop import Backdrop
 from flows.output.charts import distance_charts, risk_charts
 from flows.output.checkpoint import load_result
+from flows.output.coordinates import stretched_result
 from flows.output.sketch import polylines, sketch
 from flows.output.tables import rounded
 from flows.results import OK, Result, Solution
@@ -32,7 +33,7 @@ def write_report(path: str | Path) -> Path:
 
 
 def page(result: Result, backdrop: Backdrop) -> str:
-    result = backdrop.stretch.result(result)
+    result = stretched_result(result, backdrop.stretch)
     most_cells = int(np.clip(PAGE_CELLS // max(len(result.solutions), 1), *FRAME_CELLS))
     data = {
         "window": backdrop.window.tolist(),
@@ -64,7 +65,8 @@ def _render(template: str, result: Result, context: dict[str, object]) -> str:
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": lambda number: number.item()}
     methods = list(dict.fromkeys(row.method for row in result.solutions))
     unmet = [row for row in result.solutions if row.status != OK]
-    return pages.get_template(template).render(context, result=result, methods=methods, unmet=unmet, style=style)
+    rows = {"methods": methods, "unmet": unmet, "reasons": set(map(style.reason, unmet))}
+    return pages.get_template(template).render(context | rows, result=result, style=style)
 
 
 def _packed(values: np.ndarray, dtype: str) -> str:

@@ -28,11 +28,31 @@ MEANINGS = {
     "perimeter": "the set with the least risk plus ε times its perimeter",
     "adversarial": "the set with the least risk when an adversary may move each point by ε",
 }
+# By the words of a status before its colon.
+STATUS_MEANINGS = {
+    "tolerance not met": "A boundary may be given, but it is not known to be as accurate as was asked.",
+    "not converged": "The solver did not settle on a boundary. The set shown is the last or the best that it had.",
+    "not certified": "The set is accurate and the best found, but the lower bound is too low to rule out a better one.",
+    "not optimal": "Another method found a set that does better at this method's own objective.",
+    "not smooth": "The best set found has a corner, or a bend or gap tighter than ε (its reach is under ε), where the "
+    "equation (N) of a smooth optimum does not hold. Its risks are right, and the lower bound limits how much better "
+    "any set can do; only its exact place is not known.",
+    "ill-posed": "The flow cannot go on at the place named, most often because the two classes' densities no longer "
+    "cross there but only touch (∇g·n reaches 0). This is a property of the problem; a finer mesh does not help.",
+    "undefined": "The flow has no meaning here: its speed needs the slope of a density that jumps along the boundary.",
+    "unresolved density": "A density varies too sharply to be integrated accurately, so every number may be off.",
+    "failed": "A solver broke down, or its result contradicts a check. Do not use the numbers in this row.",
+}
+
+
+def reason(solution: Solution) -> str:
+    """The status without its detail."""
+    return solution.status.partition(":")[0]
 
 
 def remark(solution: Solution) -> str:
     """What a picture of this row cannot tell by itself; empty if nothing."""
-    notes = [] if solution.status == OK else [solution.status.split(":")[0]]
+    notes = [] if solution.status == OK else [reason(solution)]
     if solution.boundary is None:
         notes.append("no result")
     elif solution.boundary.is_empty:
