@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from flows.case_classes import context, digest, fitted_classes, input_file, resolved_classes
+from flows.case_classes import digest, fitted_classes, input_file, resolved_classes
 from flows.case_schema import MAX_CASE_BYTES, CaseFile, DataTable, Settings, StartTable, validated
 from flows.densities.classes import Classes
 from flows.densities.density import Density
 from flows.densities.kde import KernelDensity
 from flows.densities.mixture import normalised
-from flows.errors import InputError
+from flows.errors import InputError, context
 from flows.geometry.boundary import Boundary
 from flows.geometry.stretch import Stretch
 from flows.samples import Samples
@@ -112,6 +112,8 @@ class Case:
             return
         if not isinstance(self.start, Boundary):
             raise InputError(f"start: must be a Boundary, not {type(self.start).__name__}")
+        if self.start.is_empty or self.start.dimension == 1:
+            raise InputError("start: must be a curve or a surface with at least one cell")
         for method in self.methods:
             if method not in ("flow", "curvature"):
                 raise InputError(f'methods: "{method}" has no starting mesh; with [start], use "flow" or "curvature"')

@@ -1,8 +1,6 @@
 """The classes that the tables of a case file describe."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +14,8 @@ from flows.densities.fitting import fit_classes
 from flows.densities.formula import Formula
 from flows.densities.kde import KernelDensity
 from flows.densities.mixture import GaussianMixture, checked_covariance
-from flows.errors import InputError
+from flows.errors import InputError, context
 from flows.samples import Samples, read_samples
-
-
-@contextmanager
-def context(place: str) -> Iterator[None]:
-    """Put the file or key in front of the message of an InputError."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def digest(*arrays: np.ndarray) -> str:

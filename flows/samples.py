@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flows.arrays import Floats, Ints
-from flows.errors import InputError
+from flows.errors import InputError, context
 from flows.tables.files import read_table
 from flows.tables.layout import Table
 from flows.tables.numbers import MISSING, number
@@ -50,10 +50,8 @@ def read_samples(
     A column is named by its header, or by its number from 1. `label` defaults to the last column and `features` to
     every other numeric one. `classes` names class 0, then class 1; if there are just two, they default to sorted order.
     """
-    try:
+    with context(str(path)):
         return _samples(read_table(Path(path)), label, features, classes, max_features)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
 
 
 def _samples(

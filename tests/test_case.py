@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flows import Case, Classes, GaussianMixture, InputError, case_from_table, load_case
+from flows import Boundary, Case, Classes, GaussianMixture, InputError, case_from_table, load_case
 
 CASES = sorted((Path(__file__).parent.parent / "scripts" / "cases").glob("*.toml"))
 TOP = "epsilon = [0.2, 0.1]\n"
@@ -135,6 +135,18 @@ def test_a_start_mesh_repeats_unless_it_changed(load, repeat, tmp_path):
 def test_faults_name_the_file_the_key_and_the_cause(load, text, message):
     with pytest.raises(InputError, match=rf"case\.toml: {message}"):
         load(text)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        Boundary.empty(np.array([[0.0, 1]] * 2), False),
+        Boundary(np.zeros((1, 1)), np.zeros((1, 1), int), np.array([[-1.0, 1]]), False),
+    ],
+)
+def test_a_start_that_is_no_curve_or_surface_is_refused(start):
+    with pytest.raises(InputError, match="start: must be a curve or a surface"):
+        Case(None, 0.1, start=start)
 
 
 def test_a_case_made_in_python_is_checked():

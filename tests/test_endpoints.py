@@ -7,10 +7,11 @@ from scipy.optimize import brentq, fsolve
 from scipy.special import ndtr
 
 from flows import Classes, GaussianMixture, InputError, endpoint_branch, load_case
-from flows.endpoints import compare_on_line, line_boundary, measure_on_line, solve_line
+from flows.endpoints import compare_on_line, measure_on_line, solve_line
 from flows.endpoints.intervals import boundary_at, disagreement
 from flows.endpoints.line import resolve
 from flows.endpoints.minimiser import Objective
+from flows.endpoints.search import descents
 from flows.geometry.stretch import Stretch
 from flows.results import OK, Result, Solution
 
@@ -411,11 +412,9 @@ def test_comparison_with_an_empty_boundary():
     assert compare_on_line(LINE1, whole, whole).hausdorff == 0
 
 
-def test_boundary_of_a_decision_function():
-    smooth = line_boundary(lambda x: (x[:, 0] - 1) * ((x[:, 0] + 2.00001) ** 2 - 1e-12), BOX)
-    assert smooth.points[:, 0] == close([-2.000011, -2.000009, 1], 1e-12) and smooth.corner_inside
-    labels = line_boundary(lambda x: np.abs(x[:, 0]) < 1, BOX)
-    assert labels.points[:, 0] == close([-1, 1], 1e-12) and not labels.corner_inside
+def test_a_pair_of_roots_within_one_cell_is_found():
+    roots = descents(lambda x: (1 - x) * ((x + 2.00001) ** 2 - 1e-12), np.linspace(-5, 5, 2**14 + 1))
+    assert roots == close([-2.000011, 1], 1e-12)
 
 
 @pytest.mark.parametrize(("methods", "epsilons"), [(["flows"], [0.1]), (["flow"], [-1]), (["flow"], [np.nan])])

@@ -22,7 +22,7 @@ from flows.commands.options import (
     listed_budgets,
     table_options,
 )
-from flows.errors import InputError
+from flows.errors import InputError, context
 from flows.requirements import require_solvers
 
 if TYPE_CHECKING:
@@ -65,10 +65,8 @@ def audit(
     boundary = _frame(mesh) or _mesh(mesh, box, case.dimension)
     boundary = complement_of(boundary) if complement else boundary
     auditors = [Auditor(case, epsilon=budget) for budget in case.epsilon]
-    try:
+    with context(str(mesh)):
         audits = [auditor.audit(boundary) for auditor in auditors]
-    except InputError as error:
-        raise InputError(f"{mesh}: {error}") from None
     if not parallel.is_root():
         return
     rows = [found.summary() for found in audits]

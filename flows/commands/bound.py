@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flows.commands.options import PLOT_SUFFIXES, Format, Style, check_target, listed_budgets, listed_names
-from flows.errors import InputError
+from flows.errors import context
 
 
 def bound(
@@ -42,10 +42,8 @@ def bound(
 
     samples = read_samples(source, label, listed_names(features), listed_names(classes))
     samples = samples.standardized() if standardize else samples
-    try:
+    with context(str(source)):
         result = solve(samples.points, samples.labels, budgets, norm=p)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
     results = result.trend(seed=seed) if trend else [result]
     printers = {Format.table: output.print_table, Format.csv: output.print_csv, Format.json: output.print_json}
     printers[style](results, samples, p)

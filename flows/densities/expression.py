@@ -43,10 +43,10 @@ FUNCTIONS: dict[str, tuple[Rule, ...]] = {
     "where": (np.where, lambda r, t, a, b: 0.0, lambda r, t, a, b: t != 0, lambda r, t, a, b: t == 0),
 }
 SPELLINGS = {"ln": "log", "arctan": "atan", "arctan2": "atan2", "minimum": "min", "maximum": "max"}
-COMPARISONS = {"Lt": np.less, "LtE": np.less_equal, "Gt": np.greater, "GtE": np.greater_equal}
-COMPARISONS |= {"Eq": np.equal, "NotEq": np.not_equal}  # type: ignore[dict-item]
-LOGIC = {"And": np.logical_and, "BitAnd": np.logical_and, "Or": np.logical_or, "BitOr": np.logical_or}
-LOGIC |= {"Not": np.logical_not, "Invert": np.logical_not}  # type: ignore[dict-item]
+COMPARISONS: dict[str, Rule] = {"Lt": np.less, "LtE": np.less_equal, "Gt": np.greater, "GtE": np.greater_equal}
+COMPARISONS |= {"Eq": np.equal, "NotEq": np.not_equal}
+LOGIC: dict[str, Rule] = {"And": np.logical_and, "BitAnd": np.logical_and, "Or": np.logical_or, "BitOr": np.logical_or}
+LOGIC |= {"Not": np.logical_not, "Invert": np.logical_not}
 TESTS: dict[str, Rule] = {**COMPARISONS, **LOGIC}
 # Operators go by the names of their classes in `ast`.
 RULES: dict[str, tuple[Rule, ...]] = FUNCTIONS | {
@@ -75,7 +75,8 @@ class Expression:
     @property
     def last_axis(self) -> int:
         """The last variable that it depends on; −1 for a constant."""
-        return max((VARIABLES.index(part.head) for part in self.parts() if part.head in tuple(VARIABLES)), default=-1)  # type: ignore[arg-type]
+        heads = {part.head for part in self.parts()}
+        return max((axis for axis, name in enumerate(VARIABLES) if name in heads), default=-1)
 
     def value(self, coordinates: Sequence[Values]) -> Values:
         return self.value_and_slopes(coordinates, ())[0]

@@ -1,35 +1,16 @@
 """Unions of intervals: their risks from true distances, and how two of them differ."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from flows.arrays import Floats, Mask
 from flows.densities.classes import Classes
 from flows.domain import SIGNIFICANT_SHARE
-from flows.endpoints.search import descents
 from flows.geometry.boundary import Boundary
 from flows.results import Distance, Solution
-
-DECISION_CELLS = 2**14
 
 
 def boundary_at(points: Floats, box: Floats, corner_inside: bool) -> Boundary:
     return Boundary(np.sort(points)[:, None], np.arange(len(points))[:, None], box, bool(corner_inside))
-
-
-def line_boundary(decision: Callable[[Floats], Floats], box: Floats) -> Boundary:
-    """The boundary, within the box, of the set where a function of (n, 1) points is positive."""
-    box = np.asarray(box, dtype=np.float64)
-    nodes = np.linspace(box[0, 0], box[0, 1], DECISION_CELLS + 1)
-
-    def value(x: Floats) -> Floats:
-        return np.nan_to_num(np.asarray(decision(x.reshape(-1, 1)), dtype=np.float64).clip(-1e30, 1e30)).reshape(
-            x.shape
-        )
-
-    right_ends, left_ends = descents(value, nodes), -descents(lambda x: value(-x), -nodes[::-1])
-    return boundary_at(np.r_[left_ends, right_ends], box, value(nodes[-1:])[0] > 0)
 
 
 def log_f(classes: Classes, label: int, x: Floats) -> Floats:

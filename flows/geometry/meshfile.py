@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from flows.arrays import Floats, Ints
-from flows.errors import InputError
+from flows.errors import InputError, context
 from flows.geometry.boundary import Boundary
 from flows.geometry.orientation import oriented_as_saved, oriented_outwards
 from flows.geometry.repair import CRACK_WIDTH, place, repaired
@@ -23,7 +23,7 @@ def read_boundary(path: str | Path, box: ArrayLike | None = None) -> Boundary:
     require_mesh_readers()
     from flows.geometry.meshformats import read_simplices  # loads VTK, which is slow
 
-    try:
+    with context(str(path)):
         points, cells, cell_dimension = read_simplices(Path(path))
         if box is None:
             return _closed(_manifold(points, cells, cell_dimension, allow_region=True))
@@ -32,8 +32,6 @@ def read_boundary(path: str | Path, box: ArrayLike | None = None) -> Boundary:
         # The skin of a region has no orientation of its own.
         orient = oriented_outwards if mesh.dimension == cell_dimension else oriented_as_saved
         return orient(_within(mesh, walls))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _manifold(points: Floats, cells: Ints, cell_dimension: int, allow_region: bool) -> Boundary:
