@@ -30,7 +30,7 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
     log_wall = min(log_negligible, log_floor_for(-7, tolerance))
     while True:
         box = classes.extent(log_wall)
-        grid = Grid.coarse(box, 8).refined(partial(_hides_landmark, classes.landmarks), MOST_CELLS // 2)
+        grid = Grid.coarse(box, 8).refined(partial(_hides_landmark, classes.landmarks), MOST_CELLS)
         log_peak = _log_peak(classes, grid, log_negligible)
         grid = _resolved(classes, grid, log_negligible if log_peak is None else log_peak, tolerance)
         log_peak = _log_peak(classes, grid, log_negligible)
@@ -40,6 +40,11 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
         if classes.support is not None or log_wall <= log_floor:
             return Domain(classes, box, log_peak, log_floor), grid
         log_wall = log_floor - 2
+
+
+def is_resolved(grid: Grid) -> bool:
+    """False if `find_domain` ran out of cells, so that a part of the Bayes set may be missing."""
+    return len(grid.cells) <= MOST_CELLS
 
 
 def bayes_contour(domain: Domain, grid: Grid, tolerance: float) -> Boundary:
@@ -112,7 +117,9 @@ def _resolved(classes: Classes, grid: Grid, log_peak: float, tolerance: float) -
 
 def _nodal_values(classes: Classes, points: Floats) -> Floats:
     at = classes.sample(points)
-    return np.column_stack([at.log_rho, np.where(at.log_rho > LOG_ZERO / 2, at.log_ratio + TIE, np.nan), at.grad_log_ratio])
+    return np.column_stack(
+        [at.log_rho, np.where(at.log_rho > LOG_ZERO / 2, at.log_ratio + TIE, np.nan), at.grad_log_ratio]
+    )
 
 
 @numba.njit(cache=True)
@@ -130,7 +137,9 @@ def _bending(points: Floats, cells: Ints, jets: Floats) -> Floats:
                 continue
             low, high = min(low, jets[a, 0]), max(high, jets[a, 0])
             for b in cells[cell, :i]:
-                if np.isnan(jets[b, 0]) or (jets[a, 0] * jets[b, 0] > 0 and abs(jets[a, 0] - jets[b, 0]) > -LOG_ZERO / 2):
+                if np.isnan(jets[b, 0]) or (
+                    jets[a, 0] * jets[b, 0] > 0 and abs(jets[a, 0] - jets[b, 0]) > -LOG_ZERO / 2
+                ):
                     continue
                 slope_a = slope_b = 0.0
                 for axis in range(points.shape[1]):

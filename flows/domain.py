@@ -38,7 +38,7 @@ class Domain:
 
     @property
     def log_significant(self) -> float:
-        """The log ρ down to which meshes are accurate: lower still if a sharp peak must not hide the rest of the mass."""
+        """The log ρ down to which meshes are accurate: lower still where a sharp peak would hide the other mass."""
         return min(self.log_promised, float(np.log(SIGNIFICANT_SHARE)))
 
     def around(self, points: Floats) -> "Domain":
@@ -52,5 +52,5 @@ class Domain:
 
 
 def log_floor_for(log_peak: float, tolerance: float) -> float:
-    """The tails move the boundary by at most floor/ρ of their own displacement, so the floor falls with the tolerance."""
+    """The tails move the boundary by floor/ρ of their own displacement, so the floor falls with the tolerance."""
     return min(log_peak, 0.0) + float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2)))

@@ -21,7 +21,9 @@ class Entry(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, case: Case, output: str | Path | None, overwrite: bool, resume: bool, progress: Progress | None) -> None:
+    def __init__(
+        self, case: Case, output: str | Path | None, overwrite: bool, resume: bool, progress: Progress | None
+    ) -> None:
         self._case, self._output, self._overwrite, self._resume = case, output, overwrite, resume
         self._progress = progress if parallel.is_root() else None
         self._folder: Folder | None = None
@@ -35,10 +37,15 @@ class Ledger:
         """Collective. Begin the folder, once the case has passed its checks, and take up what it holds."""
         if (output := self._output) is None:
             return
-        self._folder = parallel.on_root(lambda: Folder.create(output, self._case, overwrite=self._overwrite, resume=self._resume))
+        self._folder = parallel.on_root(
+            lambda: Folder.create(output, self._case, overwrite=self._overwrite, resume=self._resume)
+        )
         solutions, events = parallel.on_root(self._folder.finished)
         last = {row.method: row for row in solutions}
-        self.add(Entry(row, tuple(e for e in events if e.method == row.method and row is last[row.method])) for row in solutions)
+        self.add(
+            Entry(row, tuple(e for e in events if e.method == row.method and row is last[row.method]))
+            for row in solutions
+        )
 
     def has(self, method: str, epsilon: float) -> bool:
         return (method, epsilon) in self._entries

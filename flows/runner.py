@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from flows import parallel, risk
+from flows import bayes, parallel, risk
 from flows.case import Case
+from flows.densities.softening import may_jump
 from flows.fem.bulk import Bulk
+from flows.ledger import Entry, Ledger, Progress
 from flows.methods.answer import Answer
 from flows.methods.flow import MOBILITIES, follow
 from flows.methods.jumps import locate_jumps
@@ -19,7 +21,6 @@ from flows.methods.minimisers import Proposal, minimiser, value, worth_more_effo
 from flows.methods.separation import hausdorff
 from flows.methods.setting import DEFAULT_TOLERANCE, Setting, frame
 from flows.methods.stationary import BayesEquation
-from flows.ledger import Entry, Ledger, Progress
 from flows.results import OK, Distance, Result, Solution
 
 MINIMISERS = ("perimeter", "adversarial")
@@ -35,9 +36,9 @@ def solve(
     resume: bool = False,
     progress: Progress | None = None,
 ) -> Result:
-    """Solve `case`, and write the folder `output` if one is given. Under mpirun every rank calls this, and gets the result.
+    """Solve `case`, and write the folder `output` if one is given.
 
-    `progress(done, total, label)` is called on rank 0.
+    Under mpirun every rank calls this, and gets the result. `progress(done, total, label)` is called on rank 0.
     """
     parallel.abort_on_failure()
     # The arrays are too small for threads to pay, and ranks would oversubscribe the cores with them.
@@ -55,7 +56,7 @@ def _solve_on_line(case: Case, ledger: Ledger) -> Result:
     ledger.open()
 
     def rows() -> list[Entry]:
-        solutions, events = solve_line(classes, case.methods, case.epsilon, tolerance)
+        solutions, events = solve_line(classes, case.methods, case.epsilon, tolerance, case.stretch)
         return [ledger.store(row, events if row is solutions[-1] else ()) for row in solutions]
 
     with ledger.stage("endpoints"):
@@ -64,12 +65,14 @@ def _solve_on_line(case: Case, ledger: Ledger) -> Result:
 
 
 def _pairs(case: Case, ledger: Ledger) -> list[tuple[Solution, Solution]]:
-    reached = [[row for method in case.methods if (row := ledger.row(method, epsilon)).boundary] for epsilon in case.epsilon]
+    reached = [
+        [row for method in case.methods if (row := ledger.row(method, epsilon)).boundary] for epsilon in case.epsilon
+    ]
     return [pair for rows in reached for pair in combinations(rows, 2)]
 
 
 class _Run:
-    """The bulk solves are distributed over all ranks; each solve on a boundary is a task for one rank."""
+    """The bulk solves are distributed over all ranks; solves on a boundary are tasks that the ranks share out."""
 
     def __init__(self, case: Case, ledger: Ledger) -> None:
         self.case, self.ledger = case, ledger
@@ -89,9 +92,14 @@ class _Run:
 
     def _origin(self) -> Answer:
         setting = self.setting
-        if self.case.start is not None:
+        if setting.grid is None:
             return Answer(setting.origin, OK, 0.0)
-        return BayesEquation(setting.domain, setting.tolerance).solved(setting.origin)
+        answer = BayesEquation(setting.domain, setting.tolerance).solved(setting.origin)
+        if answer.status == OK and not bayes.is_resolved(setting.grid):
+            return replace(
+                answer, status=f"tolerance not met: the Bayes set needs a grid of more than {bayes.MOST_CELLS:,} cells"
+            )
+        return answer
 
     def complete(self) -> Result:
         case, ledger = self.case, self.ledger
@@ -101,7 +109,9 @@ class _Run:
         flows = [m for m in case.methods if m in MOBILITIES and not all(ledger.has(m, epsilon) for epsilon in budgets)]
         # One ε at a time loses least to an interruption; several keep all ranks busy.
         for batch in batched(budgets, 1 if parallel.WORLD.size == 1 else 4 * parallel.WORLD.size):
-            wanted = [(method, epsilon) for epsilon in batch for method in self.minimisers if not ledger.has(method, epsilon)]
+            wanted = [
+                (method, epsilon) for epsilon in batch for method in self.minimisers if not ledger.has(method, epsilon)
+            ]
             ledger.add(self._minimise(wanted, [partial(self._flow, method, budgets) for method in flows], keep=True))
             flows = []
         if case.locate_jumps:
@@ -110,7 +120,7 @@ class _Run:
         with ledger.stage("distances"):
             self._cross_check()
             distances = parallel.shared([partial(self._distance, *pair) for pair in _pairs(case, ledger)])
-        return ledger.close(distances, self.setting.tolerance * self.setting.scale)
+        return ledger.close(distances, case.tolerance or self.setting.tolerance * self.setting.scale)
 
     @property
     def _bayes_bound(self) -> float:
@@ -127,13 +137,23 @@ class _Run:
             if self.origin.boundary is None:
                 return [self.ledger.store(Solution(method, epsilon, self.origin.status)) for epsilon in budgets]
             origin = setting.working(self.origin.boundary)
-            answers = zip(budgets, follow(setting, method, origin, budgets), strict=True)
-            return [self.ledger.store(setting.solution(method, e, answer), answer.events) for e, answer in answers]
+            entries = []
+            for epsilon, answer in zip(budgets, follow(setting, method, origin, budgets), strict=True):
+                # A flow is no better than its start.
+                status = self.origin.status if answer.status == OK else answer.status
+                entries.append(
+                    self.ledger.store(setting.solution(method, epsilon, replace(answer, status=status)), answer.events)
+                )
+            return entries
 
-    def _minimise(self, wanted: list[tuple[str, float]], others: list[Callable[[], list[Entry]]], keep: bool) -> list[Entry]:
+    def _minimise(
+        self, wanted: list[tuple[str, float]], others: list[Callable[[], list[Entry]]], keep: bool
+    ) -> list[Entry]:
         """Collective. The wanted rows, with more effort for those that need it, and the entries of the other tasks."""
         rows: dict[tuple[str, float], Solution] = {}
-        most, extra = MOST_EFFORT[self.setting.domain.dimension], []
+        # At a jump of a density the gap closes too slowly to be worth chasing.
+        domain = self.setting.domain
+        most, extra = MOST_EFFORT[domain.dimension] - may_jump(domain.classes), []
 
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
@@ -146,7 +166,9 @@ class _Run:
                 epsilon: self._propose(epsilon, [method for method, e in wanted if e == epsilon], effort, keep)
                 for epsilon in dict.fromkeys(epsilon for _, epsilon in wanted)
             }
-            tasks = [partial(attempt, method, epsilon, proposals[epsilon]) for method, epsilon in wanted]
+            tasks: list[Callable[[], list[Entry]]] = [
+                partial(attempt, method, epsilon, proposals[epsilon]) for method, epsilon in wanted
+            ]
             done = parallel.shared([*tasks, *others], [1.0] * len(tasks) + [4.0] * len(others))
             rows |= {key: entries[0].solution for key, entries in zip(wanted, done, strict=False)}
             extra += [entry for entries in done[len(tasks) :] for entry in entries]

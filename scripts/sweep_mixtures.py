@@ -61,14 +61,17 @@ def faults(case, result, confirm):
     reruns = {}
     for method in case.methods:
         if budgets := [row.epsilon for row in passed if row.method == method]:
-            reruns[method] = flows.solve(replace(case, tolerance=result.tolerance / 10, methods=[method], epsilon=budgets))
+            reruns[method] = flows.solve(
+                replace(case, tolerance=result.tolerance / 10, methods=[method], epsilon=budgets)
+            )
     if reruns:
         for row in passed:
             finer = reruns.get(row.method) or next(iter(reruns.values()))
             check = finer.solution(row.method, row.epsilon)
             apart = np.inf if check.boundary is None else separation(case.classes, row.boundary, check.boundary)
             if apart > 1.1 * result.tolerance:
-                yield f"{row.method} {row.epsilon}: {apart / result.tolerance:.3g} tolerances from the rerun ({check.status})"
+                multiple = apart / result.tolerance
+                yield f"{row.method} {row.epsilon}: {multiple:.3g} tolerances from the rerun ({check.status})"
 
 
 def main():

@@ -28,7 +28,9 @@ def exact_sphere(dimension, size):
 @pytest.mark.parametrize("powers", [(5, 0), (2, 3), (1, 1)])
 def test_the_triangle_rule_is_exact_to_its_degree(powers):
     points, weights = gauss_rule(2, 3)
-    assert weights @ (points**powers).prod(axis=1) == pytest.approx(factorial(powers).prod() / factorial(sum(powers) + 2))
+    assert weights @ (points**powers).prod(axis=1) == pytest.approx(
+        factorial(powers).prod() / factorial(sum(powers) + 2)
+    )
 
 
 @given(st.sampled_from([2, 3]), st.integers(0, 10**6))

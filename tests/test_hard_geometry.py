@@ -39,7 +39,9 @@ def test_a_non_convex_curve_loses_area_at_the_rate_two_pi():
     start, *rows = classical_flow("flower.obj", [0.02, 0.1, 0.3]).solutions
     for row in rows:
         assert row.status == "ok"
-        assert enclosed_area(start.boundary) - enclosed_area(row.boundary) == pytest.approx(2 * np.pi * row.epsilon, abs=2e-3)
+        assert enclosed_area(start.boundary) - enclosed_area(row.boundary) == pytest.approx(
+            2 * np.pi * row.epsilon, abs=2e-3
+        )
 
 
 def test_a_dumbbell_becomes_two_components_and_then_none():
@@ -51,7 +53,9 @@ def test_a_dumbbell_becomes_two_components_and_then_none():
 
 @pytest.mark.parametrize("name", ["torus.obj", "spot_low_resolution.obj"])
 def test_real_meshes_run_to_extinction(shared_file, name):
-    rows = flows.solve(flows.Case(None, [0.01, 0.2], start=flows.read_boundary(shared_file(f"meshes/{name}")))).solutions
+    rows = flows.solve(
+        flows.Case(None, [0.01, 0.2], start=flows.read_boundary(shared_file(f"meshes/{name}")))
+    ).solutions
     assert [(row.status, row.components) for row in rows] == [("ok", 1), ("ok", 1), ("ok", 0)]
     assert np.isfinite(rows[1].boundary.points).all() and rows[1].perimeter < rows[0].perimeter
 
@@ -159,7 +163,9 @@ def test_data_that_is_far_wider_than_thick_is_refused():
         flows.solve(flows.Case(classes, [0.1]))
 
 
-@pytest.mark.parametrize("features", [["bill_length_mm", "bill_depth_mm"], ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]])
+@pytest.mark.parametrize(
+    "features", [["bill_length_mm", "bill_depth_mm"], ["bill_length_mm", "bill_depth_mm", "flipper_length_mm"]]
+)
 def test_penguins_are_certified(shared_file, features):
     table = {"label": "species", "classes": ["Adelie", "Chinstrap"], "features": features}
     case = flows.case_from_table(shared_file("data/penguins.csv"), epsilon=[0.5], methods=["perimeter"], **table)

@@ -16,7 +16,9 @@ def mpirun(ranks, *command):
 
 @pytest.mark.parametrize(("name", "ranks"), [("bean2", 3), ("ball3", 2)])
 def test_ranks_agree_within_the_tolerance(tmp_path, name, ranks):
-    done = mpirun(ranks, "flows", "run", ROOT / "scripts" / "cases" / f"{name}.toml", "--epsilon", "0.1", "-o", tmp_path)
+    done = mpirun(
+        ranks, "flows", "run", ROOT / "scripts" / "cases" / f"{name}.toml", "--epsilon", "0.1", "-o", tmp_path
+    )
     assert done.returncode == 0, done.stderr
     alone = flows.solve(named_case(name, epsilon=[0.1]))
     for one, many in zip(alone.solutions, flows.load_result(tmp_path).solutions, strict=True):

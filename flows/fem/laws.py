@@ -23,7 +23,8 @@ class Contact:
 
     @cached_property
     def sample(self) -> Sample:
-        return self.domain.classes.sample(self.points)
+        # A density that ends at a wall must not stop a boundary short of it.
+        return self.domain.classes.sample(np.clip(self.points, *self.domain.box.T))
 
     @cached_property
     def log_weight(self) -> Floats:

@@ -9,7 +9,9 @@ from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.roughness import qualities, turning
 
 
-def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, most_cells: float) -> tuple[Boundary, bool]:
+def relaxed(
+    motion: Motion, law: Law, uses_curvature: bool, precision: Floats, most_cells: float
+) -> tuple[Boundary, bool]:
     """Iterate until the steps are below `precision` (True), or the nodes have gone as far as the mesh allows (False).
 
     No node goes further than `most_cells` cell sizes.
@@ -17,7 +19,9 @@ def relaxed(motion: Motion, law: Law, uses_curvature: bool, precision: Floats, m
     base = motion.base
     at = motion.contact(base, uses_curvature)
     # A spring holds the far tails, where the law asks for a minimal surface that nobody needs.
-    spring = (1 - at.share) * (10 / motion.of_cells(base.cell_sizes) ** 2 + dot(at.sample.grad_log_rho, at.normals) ** 2 / 10)
+    spring = (1 - at.share) * (
+        10 / motion.of_cells(base.cell_sizes) ** 2 + dot(at.sample.grad_log_rho, at.normals) ** 2 / 10
+    )
     # No step may fold the mesh, or overshoot the front across which g/ρ changes sign.
     front = (1 + np.abs(at.sample.log_ratio)) / (length(at.sample.grad_log_ratio) + 1e-9) + (1 - at.share)
     stride = np.minimum(motion.cell_minima(front), most_cells * base.cell_sizes)

@@ -10,7 +10,6 @@ from flows.fem.motion import Motion
 from flows.geometry.boundary import Boundary
 
 GAMMA = 0.43586652150845899942  # the root of 6γ³ − 18γ² + 9γ − 1 that gives L-stability
-TIMES = np.array([GAMMA, (1 + GAMMA) / 2, 1])
 TABLEAU = np.array(
     [
         [GAMMA, 0, 0],
@@ -28,7 +27,9 @@ class Step:
     error: Floats  # the difference from a step of order 2
 
 
-def take_step(motion: Motion, mobility: Law, span: float, speed: Floats, precision: Floats, limit: Floats) -> Step | None:
+def take_step(
+    motion: Motion, mobility: Law, span: float, speed: Floats, precision: Floats, limit: Floats
+) -> Step | None:
     """Advance by `span` from a guess of the nodal `speed`. None if a stage does not converge within `limit`."""
     implicit = GAMMA * span
     speed = np.where(motion.pinned, 0, np.clip(speed, -0.8 * limit / span, 0.8 * limit / span))
@@ -45,14 +46,22 @@ def take_step(motion: Motion, mobility: Law, span: float, speed: Floats, precisi
         def correction(displacement: Floats, known: Floats = known) -> Floats:
             boundary = motion.boundary(displacement)
             here = motion.contact(boundary)
-            return motion.correction(boundary, here, -mobility(here) * motion.normal_part(here, displacement - known) / implicit)
+            return motion.correction(
+                boundary, here, -mobility(here) * motion.normal_part(here, displacement - known) / implicit
+            )
 
         if stage == 2:
-            speed = 2 * speeds[1] - speeds[0]  # the stage times are evenly spaced
-        displacement, converged = motion.fixed_point(correction, np.clip(known + implicit * speed, -limit, limit), precision, limit, 10)
+            speed = 2 * speeds[1] - speeds[0]  # the stage times γ, (1 + γ)/2 and 1 are evenly spaced
+        displacement, converged = motion.fixed_point(
+            correction, np.clip(known + implicit * speed, -limit, limit), precision, limit, 10
+        )
         if not converged:
             return None
         speed = speeds[stage] = (displacement - known) / implicit
     # Passing the difference through the Jacobian removes the stiff part, which the method damps anyway.
     difference = span * (TABLEAU[2] - SECOND_ORDER_WEIGHTS) @ speeds
-    return Step(motion.boundary(displacement), speed, np.abs(motion.response(middle, at, drag * motion.normal_part(at, difference))))
+    return Step(
+        motion.boundary(displacement),
+        speed,
+        np.abs(motion.response(middle, at, drag * motion.normal_part(at, difference))),
+    )

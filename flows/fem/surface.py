@@ -14,14 +14,15 @@ import basix
 import basix.ufl
 import numpy as np
 import ufl
-from dolfinx import fem, graph, la, mesh
+from dolfinx import fem, la
 from dolfinx.fem import petsc
 from dolfinx.fem.forms import CompiledForm
 from mpi4py import MPI
 from petsc4py import PETSc
 
-from flows.arrays import Floats, Ints, Mask
+from flows.arrays import Floats, Mask
 from flows.errors import SolverError
+from flows.fem.distribution import distributed_mesh
 from flows.fem.forms import compile_form
 from flows.geometry.boundary import Boundary
 
@@ -144,11 +145,3 @@ class SurfaceSystem:
         result[self._owned] = self._answer.array[: len(self._owned)]
         self.comm.Allreduce(MPI.IN_PLACE, result)
         return result
-
-
-def distributed_mesh(comm: MPI.Intracomm, cells: Ints, points: Floats, element: basix.ufl._ElementBase) -> mesh.Mesh:
-    """Collective. Share out a mesh that every rank holds."""
-    cells, points = (np.array_split(array, comm.size)[comm.rank] for array in (cells, points))
-    # ParMETIS can hang on a mesh with few cells.
-    scotch = mesh.create_cell_partitioner(graph.partitioner_scotch(), mesh.GhostMode.none, 2)
-    return mesh.create_mesh(comm, cells, ufl.Mesh(element), points, scotch if comm.size > 1 else None)

@@ -61,7 +61,9 @@ class Boundary:
         points = self.points.copy()
         nodes = np.unique(self.rim)
         for wall in self.box.T:
-            points[nodes] = np.where(np.abs(points[nodes] - wall) < 1e-7 * np.ptp(self.box, axis=1), wall, points[nodes])
+            points[nodes] = np.where(
+                np.abs(points[nodes] - wall) < 1e-7 * np.ptp(self.box, axis=1), wall, points[nodes]
+            )
         return self.moved(points)
 
     def restricted(self, keep: Mask) -> "Boundary":
@@ -118,7 +120,7 @@ class Boundary:
 
     @cached_property
     def kinks(self) -> Floats:
-        """At each node of a quadratic boundary, the largest angle between nodal and cell normals in the cells around."""
+        """At each node, the largest angle between nodal and cell normals in the quadratic cells around it."""
         misses = length(unit(self.area_vectors(NODES[self.dimension - 1])) - self.normals[self.cells]).max(axis=1)
         result = np.zeros(len(self.points))
         np.maximum.at(result, self.cells, misses[:, None])

@@ -59,7 +59,9 @@ def centred(boundary: Boundary) -> Boundary:
     chord, centre, offset = unit(second - first), (first + second) / 2, boundary.points[middles] - (first + second) / 2
     offset -= dot(offset, chord)[:, None] * chord
     if d == 3:
-        sideways = unit(np.cross(chord, boundary.normals[middles])) * ~boundary.on_walls[middles].any(axis=(1, 2))[:, None]
+        sideways = (
+            unit(np.cross(chord, boundary.normals[middles])) * ~boundary.on_walls[middles].any(axis=(1, 2))[:, None]
+        )
         offset -= dot(offset, sideways)[:, None] * sideways
     points = boundary.points.copy()
     points[middles] = np.clip(centre + offset, *boundary.box.T)

@@ -103,7 +103,8 @@ def _bisect(points: Floats, cells: Ints, depths: Ints, marked: Mask) -> tuple[Fl
         cells = np.concatenate((cells, np.empty((len(chosen), d + 1), dtype=np.int64)))
         depths = np.concatenate((depths, depths[chosen] + 1))
         touched = np.zeros(len(points), dtype=np.bool_)
-        for offset, cell in enumerate(chosen):
+        for offset in range(len(chosen)):
+            cell = int(chosen[offset])
             # (x₀ … x_d) splits at the middle z of x₀x_k into (x₀ … x_{k−1}, z, …) and (x₁ … x_k, z, …).
             k = d - depths[cell] % d
             first, second = cells[cell, 0], cells[cell, k]

@@ -14,7 +14,7 @@ from flows.geometry.facet_tree import FacetTree, bounding_boxes, count_passages,
 
 @dataclass(frozen=True)
 class Feet:
-    """The nearest points on a quadratic boundary. Where there is none, the distance is inf and the rest is arbitrary."""
+    """The nearest points on a quadratic boundary. If there is none, the distance is inf and the rest arbitrary."""
 
     points: Floats
     distances: Floats
@@ -117,7 +117,7 @@ def signed_distance(boundary: Boundary, points: Floats, feet: Feet | None = None
 
 
 def short_of_reach(boundary: Boundary, side: int, lengths: Floats | float) -> Floats:
-    """At each node, how much of a normal of this length on one side (+1 outside) is nearer to another boundary point."""
+    """At each node, how much of a normal of this length on one side (+1 outside) is nearer to another point."""
     limits = lengths + np.zeros(len(boundary.points))
     return limits - clearances([boundary], boundary.points, side * boundary.normals, limits, boundary.kinks)
 
@@ -133,7 +133,9 @@ def self_intersections(boundary: Boundary) -> Ints:
     return edges[leaves + enters > 0, 0]
 
 
-def clearances(obstacles: list[Boundary], points: Floats, directions: Floats, limits: Floats, skew: Floats | float = 0.0) -> Floats:
+def clearances(
+    obstacles: list[Boundary], points: Floats, directions: Floats, limits: Floats, skew: Floats | float = 0.0
+) -> Floats:
     """How far each point, which lies on an obstacle, stays the nearest one along its unit direction, up to a limit.
 
     This is the radius of the largest ball that touches the point from that side and holds no other obstacle point.

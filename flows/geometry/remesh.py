@@ -43,7 +43,9 @@ def remeshed(boundary: Boundary, sizes: Floats, watched: Mask | None = None) -> 
 
 def component_diameters(boundary: Boundary) -> Floats:
     """The diagonal of each component's bounding box."""
-    return length(np.column_stack([boundary.component_maxima(x) + boundary.component_maxima(-x) for x in boundary.points.T]))
+    return length(
+        np.column_stack([boundary.component_maxima(x) + boundary.component_maxima(-x) for x in boundary.points.T])
+    )
 
 
 def graded(boundary: Boundary, sizes: Floats, slope: float = GRADING) -> Floats:
@@ -92,7 +94,9 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
     # The remesher needs the shape only as finely as it will cut it.
     coarse = replace(boundary, cells=boundary.corners)
     source = coarse if (sizes[coarse.cells].min(axis=1) > boundary.cell_sizes / 2).all() else boundary.linear()
-    probes, allowed = (boundary.points[watched], 0.4 * sizes[watched]) if watched is not None else (boundary.points[:0], sizes[:0])
+    probes, allowed = (
+        (boundary.points[watched], 0.4 * sizes[watched]) if watched is not None else (boundary.points[:0], sizes[:0])
+    )
     sizes = sizes[np.unique(source.cells)]
     source = source.restricted(np.ones(len(source.cells), dtype=bool))
     if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
@@ -102,7 +106,11 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
         edges, index = unique_edges(result.cells[:, EDGES[2]])
         pinched = result.points[np.unique(edges[np.bincount(index.ravel()) > 2])]
         # MMG flattens a tunnel or a neck that is narrower than the cells; smaller ones keep it.
-        lost = probes[np.isinf(nearest(result.quadratic(), probes, within=allowed).distances)] if len(probes) and not attempt else probes[:0]
+        lost = (
+            probes[np.isinf(nearest(result.quadratic(), probes, within=allowed).distances)]
+            if len(probes) and not attempt
+            else probes[:0]
+        )
         intact = not len(pinched) and euler_characteristic(result) == euler_characteristic(source)
         if intact and not len(lost):
             return result

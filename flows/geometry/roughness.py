@@ -19,7 +19,7 @@ def smoothed_normals(boundary: Boundary, passes: int) -> Floats:
 
 
 def turning(boundary: Boundary, passes: int = 0) -> Floats:
-    """√Σκ² at each node. With `passes`, from the turn of normals smoothed over so many rings, which suits rough meshes."""
+    """√Σκ² at each node. With `passes`, from normals smoothed over so many rings, which suits rough meshes."""
     if not passes:
         return boundary.total_curvature + 1e-9
     normals = smoothed_normals(boundary, passes)

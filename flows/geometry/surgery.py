@@ -44,7 +44,7 @@ def simplifications(boundary: Boundary) -> list[Boundary]:
 
 
 def cut_and_capped(surface: Boundary, trouble: Ints) -> Boundary | None:
-    """A linear mesh without the triangles at `trouble` nodes, each hole closed by a fan. None if a hole meets a wall."""
+    """A linear mesh without the triangles at `trouble` nodes, each hole closed by a fan; None at a wall."""
     doomed = np.zeros(len(surface.points), dtype=bool)
     doomed[trouble] = True
     while True:

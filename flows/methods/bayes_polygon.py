@@ -11,7 +11,8 @@ from flows.domain import Domain
 from flows.geometry.boundary import Boundary, length, unit
 from flows.geometry.element import gauss_rule
 from flows.methods.answer import Answer
-from flows.methods.upkeep import MOST_CELLS, is_sound
+from flows.methods.mending import is_sound
+from flows.methods.meshing import MOST_CELLS
 from flows.results import OK
 
 MOST_HALVINGS = 30

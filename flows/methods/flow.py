@@ -15,11 +15,11 @@ from flows.methods.answer import Answer, status_of
 from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.gauge import Gauge
 from flows.methods.guarded import GuardedTrajectory
+from flows.methods.meshing import from_polyhedron, resized
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
 from flows.methods.trajectory import ILL_POSED, MOST_WORK, Trajectory
-from flows.methods.upkeep import from_polyhedron, resized
 from flows.results import OK
 
 MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
@@ -127,7 +127,6 @@ class _Runs:
             points = own.boundary.points[~own.stopped(own.boundary)]
             gaps = np.minimum(distances_to(other.boundary, points), 10.0)
             worst = max(worst, float((gaps * self.runs[1].gauge.importance(points)).max(initial=0)))
-        if DEBUG: print('error', worst, self.setting.tolerance)
         return worst / ((self.runs[0].gauge.accuracy / self.runs[1].gauge.accuracy) ** SAFE_POWER - 1)
 
     def _judged(self, time: float, error: float) -> Answer:
@@ -137,7 +136,11 @@ class _Runs:
         run, unit = self.runs[-1], time_unit(self.setting, self.method)
         events, known = tuple(run.events), error if np.isfinite(error) else None
         if run.stops:
-            places = (f"at {self.setting.place(s.place)}, ε = {s.epsilon * unit:.3g}" for s in run.stops if s.place is not None)
+            places = (
+                f"at {self.setting.place(s.place)}, ε = {s.epsilon * unit:.3g}"
+                for s in run.stops
+                if s.place is not None
+            )
             stops = "; ".join(dict.fromkeys(places))
             if run.has_ended:
                 return Answer(None, f"ill-posed: {ILL_POSED} {stops}", None, events)
@@ -149,5 +152,3 @@ class _Runs:
         elif run.has_left_the_data:
             status = "tolerance not met: the boundary has moved out into the tails of the data"
         return Answer(run.boundary, status, known, events)
-import os
-DEBUG = os.environ.get("DEBUG")

@@ -24,7 +24,9 @@ class Gauge:
 
     def finer(self, gain: float) -> "Gauge":
         """For an error that is `gain` times smaller; it is of third order in the size."""
-        return replace(self, accuracy=self.accuracy / gain, zoom=self.zoom / gain ** (1 / 3), least_size=self.least_size / gain)
+        return replace(
+            self, accuracy=self.accuracy / gain, zoom=self.zoom / gain ** (1 / 3), least_size=self.least_size / gain
+        )
 
     def importance(self, points: Floats) -> Floats:
         """The weight of an error: 1 where the tolerance applies, and falling faster than ρ beyond."""
@@ -40,7 +42,9 @@ class Gauge:
 
     def _thinnest(self, at: Contact, importance: Floats) -> Floats:
         finest = self.domain.classes.landmarks.finest
-        core = min(0.15 * np.sqrt(self.accuracy) if self.domain.dimension == 3 else self.accuracy, finest / 20)
+        # A moving neck of radius r has only r²/2 to live; a given shape counts down to the accuracy.
+        pinches = self.domain.dimension == 3 and not self.least_size
+        core = min(0.15 * np.sqrt(self.accuracy) if pinches else self.accuracy, finest / 20)
         # The drift alone bends a moving boundary to a radius of about 1/|∇log ρ̃|; that is no neck.
         slope = np.minimum(30 * at.share, 1) * length(at.sample.grad_log_rho) * (self.least_size == 0)
         return np.minimum(core / importance ** (2 / 3), 1 / np.maximum(3 * slope, min(3 / finest, 20)))
@@ -50,16 +54,22 @@ class Gauge:
         curvature = turning(boundary)
         allowed = self.accuracy / importance
         # Quadratic interpolation errs by about |∇W|h³/60 + κ³h⁴/90.
-        precise = np.minimum(np.cbrt(60 * allowed / (curvature_slope(boundary) + 1e-9)), (90 * allowed / curvature**3) ** 0.25)
+        precise = np.minimum(
+            np.cbrt(60 * allowed / (curvature_slope(boundary) + 1e-9)), (90 * allowed / curvature**3) ** 0.25
+        )
         return self._limited(boundary, boundary.normals, curvature, importance, precise)
 
     def first_sizes(self, contour: Boundary, importance: Floats, passes: int) -> Floats:
         """Edge lengths for a rough contour, whose own curvature is mostly noise."""
         normals = smoothed_normals(contour, 1)
         curvature = turning(contour, passes)
-        return self._limited(contour, normals, curvature, importance, (60 * self.accuracy / importance / curvature**3) ** 0.25)
+        return self._limited(
+            contour, normals, curvature, importance, (60 * self.accuracy / importance / curvature**3) ** 0.25
+        )
 
-    def _limited(self, boundary: Boundary, normals: Floats, curvature: Floats, importance: Floats, sizes: Floats) -> Floats:
+    def _limited(
+        self, boundary: Boundary, normals: Floats, curvature: Floats, importance: Floats, sizes: Floats
+    ) -> Floats:
         core, tail = TURN[boundary.dimension]
         zoom = self.zoom ** np.clip(1 + np.log(importance) / 7, 0, 1)
         turn = zoom * (tail + (core - tail) * importance ** (1 / 4))

@@ -16,7 +16,9 @@ from flows.results import Event, Solution
 PRECISION = 1e-3
 
 
-def locate_jumps(setting: Setting, method: str, rows: Sequence[Solution], solve: Callable[[float], Solution]) -> list[Event]:
+def locate_jumps(
+    setting: Setting, method: str, rows: Sequence[Solution], solve: Callable[[float], Solution]
+) -> list[Event]:
     """`rows` are the minimisers at increasing ε from 0, and `solve` finds one more."""
 
     def shape(row: Solution) -> Boundary:
@@ -42,7 +44,12 @@ def locate_jumps(setting: Setting, method: str, rows: Sequence[Solution], solve:
         ]
 
     rows = [row for row in rows if row.boundary is not None]
-    return [event for low, high in pairwise(rows) if change(low, high) > 0 for event in between(low, high, rows[1].epsilon / 10)]
+    return [
+        event
+        for low, high in pairwise(rows)
+        if change(low, high) > 0
+        for event in between(low, high, rows[1].epsilon / 10)
+    ]
 
 
 def _kind(boundary: Boundary) -> tuple[int, int, bool]:

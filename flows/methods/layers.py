@@ -57,6 +57,7 @@ class LayerEquation(CurvatureEquation):
         soft = replace(sharp, classes=softened(sharp.classes, width, sharp.box))
         super().__init__(soft, tolerance, law, False)
         self.sharp, self.offset, self.width, self.work = sharp, offset, width, work
+        self._motion: Motion | None = None
 
     def gauge(self, accuracy: float) -> LayerGauge:
         return LayerGauge(self.domain, min(accuracy, self.width) / 4, offset=self.offset)
@@ -80,7 +81,7 @@ class LayerEquation(CurvatureEquation):
         displacement, last, moved = np.zeros(len(sizes)), np.zeros(len(sizes)), boundary
         for _ in range(MOST_STEPS):
             at = motion.contact(moved)
-            room = gauge.room(at.points, at.normals)[1].reshape(len(boundary.cells), -1).min(axis=1)
+            room = motion.cell_minima(gauge.room(at.points, at.normals)[1])
             limit = np.minimum(boundary.node_means(room), farthest / 2)
             step, exact = self._descent(motion, moved, at, limit), False
             swings = step @ last < -0.5 * (last @ last)
@@ -105,7 +106,7 @@ class LayerEquation(CurvatureEquation):
 
     def _descent(self, motion: Motion, boundary: Boundary, at: Contact, limit: Floats) -> Floats:
         """A step with the stable part of the Jacobian, and with springs where it would pass `limit`."""
-        nudge, per_cell = self.width / 100, len(motion.local)
+        nudge = self.width / 100
         ahead = replace(at, points=at.points + nudge * at.normals)
         stiffness = (dot(ahead.drift - at.drift, at.normals) - self._law(ahead) + self._law(at)) / nudge
         reaction = np.maximum(stiffness, 0) + 1e-3 + _tether(motion, at)
@@ -115,8 +116,8 @@ class LayerEquation(CurvatureEquation):
             excess = (np.abs(step) / limit)[boundary.cells].max(axis=1)
             if excess.max() <= 1:
                 break
-            factor = np.repeat(np.where(excess > 0.7, 1.5 * np.minimum(excess, 10), 0), per_cell)
-            reaction += factor * (reaction + np.repeat(boundary.cell_sizes, per_cell) ** -2 / 4)
+            factor = motion.of_cells(np.where(excess > 0.7, 1.5 * np.minimum(excess, 10), 0))
+            reaction += factor * (reaction + motion.of_cells(boundary.cell_sizes) ** -2 / 4)
         return step
 
     def _newton(
@@ -148,4 +149,4 @@ class LayerEquation(CurvatureEquation):
 
 def _tether(motion: Motion, at: Contact) -> Floats:
     """A spring that holds the curve where there is no mass."""
-    return 10 * (1 - at.share) / np.repeat(motion.base.cell_sizes, len(motion.local)) ** 2
+    return 10 * (1 - at.share) / motion.of_cells(motion.base.cell_sizes) ** 2

@@ -85,7 +85,9 @@ def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
     for label in np.flatnonzero(faint)[::-1]:
         simpler = without_component(contour, label)
         if simpler is not None:
-            before, after = (risk.risk(domain.classes, b.quadratic(), setting.value_accuracy) for b in (contour, simpler))
+            before, after = (
+                risk.risk(domain.classes, b.quadratic(), setting.value_accuracy) for b in (contour, simpler)
+            )
             contour = simpler if after < before + setting.value_accuracy / 3 else contour
     return contour
 

@@ -14,13 +14,15 @@ from flows.methods.answer import Answer, status_of
 from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
 from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
+from flows.methods.mending import is_sound
+from flows.methods.meshing import from_contour
 from flows.methods.separation import alike
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, CurvatureEquation
-from flows.methods.upkeep import from_contour, is_sound
 from flows.results import OK
 
 MOST_COMPONENTS_TRIED = 30
+SHORT_REACH = "not smooth: the reach is under ε near"
 NO_SOLUTION = "not smooth: no solution of (N) that was found is as good as this set"
 
 
@@ -80,7 +82,9 @@ class Search:
 
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
-        solved = (candidate.boundary for candidate in self._candidates if candidate.answer.status == AT_REST)
+        solved = (
+            known.boundary for known in self._candidates if known.answer.status.startswith((AT_REST, SHORT_REACH))
+        )
         if any(alike(self.setting.domain, start, known, cells=1) for known in solved):
             return
         if status := self._jump_status(start, rough_margin(start)):
@@ -122,7 +126,7 @@ class Search:
             if min(values, default=np.inf) > best.value - self.setting.value_accuracy:
                 return
             # The other components do not feel the loss, so they rest as before; only their reach can change.
-            status = AT_REST if best.answer.status.startswith("not smooth: the reach") else best.answer.status
+            status = AT_REST if best.answer.status.startswith(SHORT_REACH) else best.answer.status
             self.add(self._with_reach_checked(Answer(options[int(np.argmin(values))], status)))
             if self.best() is best:
                 return
@@ -160,4 +164,4 @@ class Search:
         if lack.max() <= self.setting.tolerance:
             return answer
         place = self.setting.place(boundary.points[lack.argmax()])
-        return Answer(boundary, f"not smooth: the reach is under ε near {place}")
+        return Answer(boundary, f"{SHORT_REACH} {place}")

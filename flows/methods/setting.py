@@ -15,6 +15,7 @@ from flows.errors import InputError
 from flows.geometry.boundary import Boundary
 from flows.geometry.grid import Grid
 from flows.geometry.locator import self_intersections
+from flows.geometry.stretch import Stretch
 from flows.methods.answer import Answer
 from flows.methods.bayes_polygon import misfits, polygon
 from flows.methods.discontinuities import JUMPS, domain_and_grid, jump_along, jump_near, lower_perimeter
@@ -35,6 +36,7 @@ class Setting:
     domain: Domain
     grid: Grid | None  # resolves the Bayes set; None with a start mesh
     origin: Boundary  # the start mesh, or the rough Bayes contour
+    stretch: Stretch  # from the case's coordinates to its table's
     has_classes: bool = True
 
     @staticmethod
@@ -46,7 +48,7 @@ class Setting:
         centre, scale = frame(case.classes)
         tolerance = case.tolerance / scale if case.tolerance else DEFAULT_TOLERANCE[case.dimension]
         domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance)
-        return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance))
+        return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance), case.stretch)
 
     @property
     def value_accuracy(self) -> float:
@@ -54,16 +56,19 @@ class Setting:
         return min(self.tolerance, 1e-4) / 30
 
     def place(self, point: Floats) -> str:
-        """A point in the data's coordinates, to the tolerance."""
-        digits = int(np.ceil(-np.log10(10 * self.tolerance * self.scale)))
-        return f"({', '.join(f'{round(x, digits) + 0.0:.10g}' for x in self.centre + self.scale * point)})"
+        """A point in the table's own coordinates, to the tolerance."""
+        digits = np.ceil(-np.log10(10 * self.tolerance * self.scale * self.stretch.scale)).astype(int)
+        coordinates = self.stretch.points(self.centre + self.scale * point)
+        return f"({', '.join(f'{round(x, n) + 0.0:.10g}' for x, n in zip(coordinates, digits, strict=True))})"
 
     def event(self, event: Event, time_unit: float) -> Event:
         place = None if event.place is None else self.centre + self.scale * event.place
         return replace(event, epsilon=float(event.epsilon * time_unit), place=place)
 
     def working(self, boundary: Boundary) -> Boundary:
-        return replace(boundary, points=(boundary.points - self.centre) / self.scale, box=self.domain.box).with_rim_on_walls()
+        return replace(
+            boundary, points=(boundary.points - self.centre) / self.scale, box=self.domain.box
+        ).with_rim_on_walls()
 
     def _checked_at_jumps(self, bayes: Answer) -> Answer:
         """A jump can put a corner between the nodes of the Bayes boundary, where its error estimate does not look."""
@@ -83,7 +88,9 @@ class Setting:
             return Solution(method, epsilon, answer.status)
         boundary, classes, accuracy = answer.boundary, self.domain.classes, self.value_accuracy
         error = None if answer.error is None else answer.error * self.scale
-        row = Solution(method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error)
+        row = Solution(
+            method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error
+        )
         if not self.has_classes:
             return replace(row, perimeter=risk.area(boundary) * self.scale ** (boundary.dimension - 1))
         if method == "bayes" and jump_along(self.domain, boundary, self.tolerance) is not None:
@@ -138,4 +145,6 @@ def _from_start(case: Case, start: Boundary) -> Setting:
     elif (low < case.classes.support[:, 0]).any() or (high > case.classes.support[:, 1]).any():  # type: ignore[union-attr,index]
         raise InputError(f"{case.mesh_source or 'start'}: the mesh reaches outside the box of the densities")
     domain = Domain(classes, box, log_peak, log_floor)
-    return Setting(centre, scale, tolerance, domain, None, replace(start, box=box), case.classes is not None)
+    return Setting(
+        centre, scale, tolerance, domain, None, replace(start, box=box), case.stretch, case.classes is not None
+    )

@@ -13,13 +13,14 @@ from flows.fem.laws import Law
 from flows.fem.motion import moving
 from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, unit
-from flows.geometry.locator import self_intersections
 from flows.geometry.curving import centred
+from flows.geometry.locator import self_intersections
 from flows.geometry.remesh import RemeshError, graded
 from flows.geometry.roots import snapped
 from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
-from flows.methods.upkeep import check_size, from_contour, is_sound, mended, resized
+from flows.methods.mending import is_sound, mended
+from flows.methods.meshing import check_size, from_contour, resized
 from flows.results import OK
 
 # Halving the cells divides the error by 8 in the limit; the estimate counts on 4.
@@ -71,7 +72,9 @@ class Equation(ABC):
                 # Cut the cells where the error is, and for good measure a little everywhere.
                 gauge = gauge.finer(1.3)
                 shrink = np.clip(np.cbrt(0.3 * tolerance / (errors + 1e-300)), 0.3, 1.3)
-                sizes = np.minimum(2 * fine.node_means(fine.cell_sizes) * shrink, gauge.sizes(fine, gauge.importance(fine.points)))
+                sizes = np.minimum(
+                    2 * fine.node_means(fine.cell_sizes) * shrink, gauge.sizes(fine, gauge.importance(fine.points))
+                )
                 try:
                     coarse = resized(fine, graded(fine, np.maximum(sizes, gauge.least_size)))
                 except RemeshError:
@@ -88,18 +91,18 @@ class Equation(ABC):
         fine, doubt = self.settle(centred(halved), gauge.finer(8))
         if np.isinf(doubt):
             fine, doubt = self.settle(fine, gauge.finer(8))
-        errors = gauge.importance(fine.points) * np.abs(dot(fine.points - halved.points, fine.normals)) / (SAFE_GAIN - 1)
-        if DEBUG: print("halved", len(fine.cells), errors.max()/self.tolerance, np.quantile(errors,.99)/self.tolerance, doubt, len(self_intersections(fine)), fine.points[errors.argmax()], gauge.importance(fine.points)[errors.argmax()])
+        errors = (
+            gauge.importance(fine.points) * np.abs(dot(fine.points - halved.points, fine.normals)) / (SAFE_GAIN - 1)
+        )
         return fine, errors, np.inf if len(self_intersections(fine)) else float(np.hypot(errors.max(), doubt))
 
     def _settled(self, boundary: Boundary, gauge: Gauge, patience: int = 2) -> tuple[Boundary, bool]:
-        """Settle and remesh in turn, until the boundary rests on a mesh that suits it, or has rested `patience` times."""
-        for round_ in range(MOST_ROUNDS):
+        """Settle and remesh in turn, until the boundary rests on a mesh that suits it, or `patience` times."""
+        for _ in range(MOST_ROUNDS):
             if boundary.is_empty:
                 return boundary, True
             moved, doubt = self.settle(centred(boundary), gauge)
             at_rest = bool(np.isfinite(doubt))
-            if DEBUG: print("round", round_, len(boundary.cells), doubt, boundary.component_count, np.abs(moved.points-boundary.points).max())
             patience -= at_rest
             if at_rest and patience <= 0 and is_sound(moved):
                 return moved, True
@@ -114,13 +117,15 @@ class BayesEquation(Equation):
 
     def gauge(self, accuracy: float) -> Gauge:
         # Where two components of a mixture meet, the Bayes boundary has creases far sharper than the tolerance.
-        return Gauge(self.domain, accuracy, least_size=5 * accuracy)
+        return Gauge(self.domain, accuracy, least_size=min(5 * accuracy, self.domain.classes.landmarks.finest / 2))
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         directions = unit(np.where(boundary.on_walls.any(axis=2), 0, boundary.normals))
         # In the tails the mesh is too coarse for creases and thin sheets, and must not be drawn into them.
         importance = gauge.importance(boundary.points)
-        reach = boundary.node_means(boundary.cell_sizes) * np.clip(np.cbrt(importance / (50 * gauge.accuracy)), 0.06, 1) / 2
+        reach = (
+            boundary.node_means(boundary.cell_sizes) * np.clip(np.cbrt(importance / (50 * gauge.accuracy)), 0.06, 1) / 2
+        )
         moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach)
         return moved, float((doubt * importance).max())
 
@@ -135,13 +140,12 @@ class CurvatureEquation(Equation):
     def __init__(self, domain: Domain, tolerance: float, law: Law, uses_curvature: bool) -> None:
         super().__init__(domain, tolerance)
         self._law, self._uses_curvature = law, uses_curvature
-        self._motion = None  # TEMPORARY
 
     def settle(self, boundary: Boundary, gauge: Gauge) -> tuple[Boundary, float]:
         aim = gauge.accuracy / 50
         precision = aim / gauge.importance(boundary.points)
-        relax = partial(relaxed, law=self._law, uses_curvature=self._uses_curvature, precision=precision, most_cells=3 / gauge.zoom)
+        relax = partial(
+            relaxed, law=self._law, uses_curvature=self._uses_curvature, precision=precision, most_cells=3 / gauge.zoom
+        )
         moved, converged = moving(self.domain, boundary, None, relax)
         return moved, aim if converged else np.inf
-import os
-DEBUG = os.environ.get("DEBUG")

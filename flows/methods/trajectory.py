@@ -15,7 +15,7 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
 from flows.geometry.roughness import turning
 from flows.methods.gauge import Gauge
-from flows.methods.upkeep import dropped, mended
+from flows.methods.mending import dropped, mended
 from flows.results import Event
 
 # The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
@@ -99,11 +99,12 @@ class Trajectory:
             fastest = float((np.abs(self.speed) / limit).max())
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
-            attempt = partial(take_step, mobility=self.mobility, span=span, speed=self.speed, precision=allowed / 10, limit=limit)
+            attempt = partial(
+                take_step, mobility=self.mobility, span=span, speed=self.speed, precision=allowed / 10, limit=limit
+            )
             step = moving(gauge.domain, base, held, attempt)
             excess = np.inf if step is None else float((step.error / allowed).max())
             self.span = span * float(np.clip(0.85 / np.cbrt(excess + 1e-300), 0.3, 3))
-            if DEBUG: print("step", self.time, span, len(base.cells), "excess", excess, fastest*span, base.component_count)
             if step is not None and excess <= 1:
                 break
         self.time = end if count == 1 else self.time + span
@@ -136,7 +137,7 @@ class Trajectory:
             self.speed = nearest(moved, self.boundary.points).interpolate(step.speed)
 
     def _lives(self, boundary: Boundary, speed: Floats) -> Floats:
-        """How long each closed component has left, if it is a small ball or a thin ring that shrinks all over; else inf."""
+        """How long each small ball or thin ring that shrinks all over has left; inf for other components."""
         # With V proportional to H, the radius H/Σκ² goes to 0 like the square root of the time left.
         curvature = turning(boundary)
         lives = boundary.mean_curvature / (2 * curvature**2 * np.where(speed == 0, np.nan, -speed))
@@ -150,15 +151,19 @@ class Trajectory:
             return np.ones(len(boundary.points))
         at = Contact(self.gauge.domain, boundary.points, boundary.normals)
         strength, log_rho = crossing_strength(at), at.sample.log_rho
-        weights = np.exp(at.log_weight - at.log_weight.max()) * boundary.node_means(boundary.cell_sizes) ** (boundary.dimension - 1)
+        weights = np.exp(at.log_weight - at.log_weight.max()) * boundary.node_means(boundary.cell_sizes) ** (
+            boundary.dimension - 1
+        )
         components = boundary.node_components
         usual = (np.bincount(components, weights * np.abs(strength)) / np.bincount(components, weights))[components]
-        return np.where(log_rho >= self.gauge.domain.log_promised - beyond, strength / (usual + 1e-300) - DEGENERATE, 1.0)
+        return np.where(
+            log_rho >= self.gauge.domain.log_promised - beyond, strength / (usual + 1e-300) - DEGENERATE, 1.0
+        )
 
     def _stop_where_degenerate(self, margins: Floats, before: Floats | None, span: float) -> None:
         for node in np.argsort(margins)[: np.count_nonzero(margins <= 0)]:
             if not self.stopped(self.boundary)[node]:
                 overshoot = 0.0 if before is None else margins[node] / (margins[node] - max(before[node], 1e-300))
-                self.events.append(Event(self.method, self.time - span * overshoot, ILL_POSED, self.boundary.points[node]))
-import os
-DEBUG = os.environ.get("DEBUG")
+                self.events.append(
+                    Event(self.method, self.time - span * overshoot, ILL_POSED, self.boundary.points[node])
+                )

@@ -1,0 +1,150 @@
+"""Keep a moving boundary embedded, changing its topology where it must."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flows.arrays import Floats, Ints, Mask
+from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.curving import centred, projected
+from flows.geometry.locator import nearest, self_intersections
+from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded
+from flows.geometry.roughness import qualities, turning
+from flows.geometry.surgery import cut_and_capped, recontoured, without_small_components
+from flows.methods.gauge import Gauge
+from flows.methods.meshing import from_rough, well_meshed
+
+VANISHING, PINCH, MERGER = "a component vanishes", "a neck pinches", "two parts merge"
+AT_WALL = "a rim meets or leaves a wall"
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change of topology."""
+
+    kind: str
+    place: Floats
+    matters: bool  # whether it happens where the tolerance applies
+
+
+def is_sound(boundary: Boundary) -> bool:
+    """Whether the boundary is embedded in the box, with no cell folded over."""
+    return not _beyond_walls(boundary).any() and qualities(boundary).min() > 0 and not len(self_intersections(boundary))
+
+
+def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Boundary, list[Change]]:
+    """Remove what has vanished, cut necks, join what overlaps, and remesh if needed."""
+    boundary, changes = _without_vanished(_kept_in_box(boundary, gauge), gauge)
+    if boundary.is_empty:
+        return boundary, changes
+    importance = gauge.importance(boundary.points)
+    thinnest = gauge.thinnest(boundary.points)
+    trouble, kind = _trouble(boundary, thinnest * (gauge.least_size == 0))
+    if not len(trouble):
+        try:
+            return well_meshed(boundary, gauge, smooth), changes
+        except RemeshError as error:
+            worst = boundary.cells[np.argmin(qualities(boundary))]
+            trouble = worst if error.places is None else nearest(boundary, error.places).nodes.ravel()
+    if not gauge.least_size:  # what is nearly as thin goes in the same operation
+        trouble = np.union1d(trouble, np.flatnonzero(_pinching(boundary) * thinnest > 0.75))
+    # Cells that were refined for accuracy stay small.
+    present = np.where(importance > 1e-2, 1.1 * boundary.node_means(boundary.cell_sizes), np.inf)
+    sizes = gauge.first_sizes(boundary, importance, passes=0)
+    rebuilt = _operated(boundary, gauge, trouble, thinnest, graded(boundary, np.clip(present, sizes / 3, sizes)))
+    if kind := _what_happened(boundary, rebuilt, kind):
+        chief = trouble[np.argmax(importance[trouble])]
+        changes.append(Change(kind, boundary.points[chief], importance[chief] == 1))
+    return rebuilt, changes
+
+
+def _what_happened(old: Boundary, new: Boundary, cause: str) -> str | None:
+    """None if the topology is the same."""
+    components = new.component_count - old.component_count
+    euler = euler_characteristic(new) - euler_characteristic(old)
+    if (len(old.rim) > 0) != (len(new.rim) > 0) and not new.is_empty:
+        return AT_WALL
+    if not components and not euler:
+        return None
+    if cause != AT_WALL and old.dimension == 3 and euler > 0:
+        return PINCH
+    return VANISHING if cause == PINCH and components < 0 else cause
+
+
+def _kept_in_box(boundary: Boundary, gauge: Gauge) -> Boundary:
+    """Walls simply stop the massless tails. Elsewhere a rim can slide past the corner that tells the sides apart."""
+    beyond = _beyond_walls(boundary)
+    if not beyond.any():
+        return boundary
+    if (gauge.domain.classes.log_rho(boundary.points[beyond]) < gauge.domain.log_floor + 1).all():
+        return boundary.moved(np.clip(boundary.points, *boundary.box.T))
+    corner = boundary.box[None, :, 1]
+    feet = nearest(boundary, corner)
+    if feet.distances[0] > 3 * boundary.cell_sizes[feet.cells[0]]:
+        return boundary
+    return replace(boundary, corner_inside=bool(dot(corner - feet.points, feet.normals)[0] < 0))
+
+
+def _beyond_walls(boundary: Boundary) -> Mask:
+    return length(boundary.points - np.clip(boundary.points, *boundary.box.T)) > 1e-9
+
+
+def _without_vanished(boundary: Boundary, gauge: Gauge) -> tuple[Boundary, list[Change]]:
+    if boundary.is_empty:
+        return boundary, []
+    thinnest = -boundary.component_maxima(-gauge.thinnest(boundary.points))
+    return dropped(boundary, component_diameters(boundary) < 6 * thinnest, gauge)
+
+
+def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary, list[Change]]:
+    """Without the components that have vanished."""
+    if not vanished.any():
+        return boundary, []
+    centres = np.column_stack([boundary.component_means(x) for x in boundary.points.T])
+    matters = boundary.component_maxima(gauge.importance(boundary.points)) == 1
+    changes = [Change(VANISHING, centres[label], matters[label]) for label in np.flatnonzero(vanished)]
+    return without_small_components(boundary, vanished), changes
+
+
+def _pinching(boundary: Boundary) -> Floats:
+    """The curvature, less so at a tip: that draws back by itself, as the stumps of a neck do."""
+    curvature = turning(boundary)
+    return np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
+
+
+def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
+    """The nodes that no remeshing can put right, and what happens at the first kind of them."""
+    kinds = {
+        AT_WALL: np.flatnonzero(_beyond_walls(boundary)),
+        PINCH: np.flatnonzero(_pinching(boundary) * thinnest > 1),
+        MERGER: np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
+    }
+    first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)
+    return np.concatenate(list(kinds.values())), first
+
+
+def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats) -> Boundary:
+    """Cut the trouble out if that leaves a sound surface; otherwise contour the whole boundary again."""
+    # Cells that have run into each other hide any finer detail.
+    thinnest[trouble] = np.maximum(thinnest[trouble], old.node_means(old.cell_sizes)[trouble] / 2)
+    away, source = KDTree(old.points[trouble]).query(old.points)
+    extent = away / thinnest[trouble][source]
+    sizes = np.maximum(sizes, np.where(extent < 4, 0.8 * thinnest[trouble][source], 0))
+
+    def restored(rough: Boundary, margin: float) -> Boundary:
+        """Remesh, and beyond the margin around the trouble go back onto the old, precise shape."""
+        rough = _without_vanished(rough, gauge)[0]
+        if rough.is_empty:
+            return Boundary.empty(rough.box, rough.corner_inside)
+        mesh = from_rough(rough, nearest(old, rough.points).least(sizes), gauge)
+        intact = old.restricted((extent > margin)[old.cells].all(axis=1))
+        return mesh if intact.is_empty else centred(projected(mesh, intact))
+
+    capped = cut_and_capped(old, trouble) if old.dimension == 3 and not _beyond_walls(old).any() else None
+    if capped is not None and not len(self_intersections(capped)):
+        with suppress(RemeshError):
+            if (result := restored(capped, 3)).is_empty or is_sound(result):
+                return result
+    return restored(recontoured(old, sizes, thinnest, trouble), 7)

@@ -1,0 +1,89 @@
+"""Meshes of the sizes that a gauge asks for."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from flows.arrays import Floats
+from flows.errors import TooFineError
+from flows.geometry.boundary import Boundary
+from flows.geometry.curving import centred, faired, projected
+from flows.geometry.locator import nearest
+from flows.geometry.remesh import RemeshError, remeshed
+from flows.geometry.roughness import qualities
+from flows.geometry.surgery import recontoured
+from flows.methods.gauge import Gauge
+
+MOST_CELLS = {2: 20_000, 3: 400_000}
+# Cell size over the size wanted, for most cells and for all. A fresh surface mesh has 1.45 and 2.
+LARGEST_EXCESS = {2: (1.4, 1.9), 3: (1.65, 2.5)}
+
+
+def cells_needed(boundary: Boundary, sizes: Floats) -> float:
+    return float(((boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)) ** (boundary.dimension - 1)).sum())
+
+
+def check_size(cells: float, dimension: int) -> None:
+    if cells > MOST_CELLS[dimension]:
+        raise TooFineError(f"the boundary needs more than {MOST_CELLS[dimension]:,} cells")
+
+
+def resized(boundary: Boundary, sizes: Floats) -> Boundary:
+    check_size(cells_needed(boundary, sizes), boundary.dimension)
+    return projected(remeshed(boundary, sizes), boundary)
+
+
+def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Boundary:
+    """The boundary itself if its cells are well shaped and of about the right size; otherwise a new mesh of it."""
+    if boundary.is_empty:
+        return boundary
+    importance = gauge.importance(boundary.points)
+    sizes = gauge.sizes(boundary, importance) if smooth else gauge.first_sizes(boundary, importance, passes=0)
+    excess = boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)
+    usual, worst = LARGEST_EXCESS[boundary.dimension]
+    fits = np.quantile(excess, 0.98) < usual and excess.max() < worst and excess.min() > 0.08
+    if fits and qualities(boundary).min() > 0.3 and len(boundary.cells) < 2 * cells_needed(boundary, sizes) + 30:
+        return boundary
+    return resized(boundary, sizes)
+
+
+def from_contour(contour: Boundary, gauge: Gauge) -> Boundary:
+    """A well-shaped quadratic mesh of a rough linear one."""
+    if contour.is_empty:
+        return Boundary.empty(contour.box, contour.corner_inside)
+    sizes = gauge.first_sizes(contour, gauge.importance(contour.points), passes=5)
+    return from_rough(contour, sizes, gauge)
+
+
+def from_rough(contour: Boundary, sizes: Floats, gauge: Gauge, retries: int = 2) -> Boundary:
+    """The same with given sizes."""
+    check_size(cells_needed(contour, sizes), contour.dimension)
+    try:
+        return faired(remeshed(contour, sizes, watched=gauge.importance(contour.points) > 0.1))
+    except RemeshError as error:
+        # A grid perforates a sheet that it does not resolve. In the tails, such holes may go.
+        if error.places is None or not retries or gauge.importance(error.places).max() > 1e-2:
+            raise
+        trouble = np.flatnonzero(KDTree(error.places).query(contour.points)[0] < 3 * sizes)
+    shape = contour.quadratic()
+    sizes = np.append(sizes, shape.node_means(sizes[contour.cells].mean(axis=1))[len(sizes) :])
+    plainer = recontoured(shape, sizes, sizes / 2, trouble)
+    return from_rough(plainer, nearest(shape, plainer.points).least(sizes), gauge, retries - 1)
+
+
+def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
+    """A mesh of a user's polygon or polyhedron, which may have slivers and creases."""
+    # Rounding a crease over a length h is like starting at a time of about h²/10.
+    gauge = replace(gauge, least_size=0.45 * np.sqrt(gauge.accuracy))
+    mesh = start
+    # Long, thin cells hide their curvature; it shows once they are regular.
+    for passes in (1, 0, 0):
+        sizes = gauge.first_sizes(mesh, gauge.importance(mesh.points), passes)
+        if passes:
+            sizes = np.minimum(sizes, np.maximum(mesh.node_means(mesh.cell_sizes), gauge.least_size))
+        check_size(cells_needed(mesh, sizes), mesh.dimension)
+        rounded = faired(remeshed(mesh, sizes, watched=np.ones(len(sizes), dtype=bool)))
+        exact = projected(rounded, start)
+        mesh = exact.moved(np.where((exact.kinks > 0.4)[:, None], rounded.points, exact.points))
+    return centred(mesh)
