@@ -60,6 +60,29 @@ def test_real_meshes_run_to_extinction(shared_file, name):
     assert np.isfinite(rows[1].boundary.points).all() and rows[1].perimeter < rows[0].perimeter
 
 
+def test_a_stalk_leaves_its_wall():
+    # The two formulas add up to a constant, and the Bayes set is a ball on a stalk that is thinnest at the floor.
+    shape = "tanh(8*max(0.5 - sqrt(x**2 + y**2 + (z - 0.1)**2), min(0.3 + 0.15*z - hypot(x, y), -z)))"
+    outside, inside = (flows.Formula(f"2 {sign} {shape}", [[-1, 1]] * 3) for sign in "-+")
+    odds = 3 * np.exp(inside.log_density(np.full((1, 3), 0.99)) - outside.log_density(np.full((1, 3), 0.99)))[0]
+    result = flows.solve(flows.Case(pair(outside, inside, odds / (1 + odds)), [0.025], ["curvature"], tolerance=5e-3))
+    before, after = result.solutions
+    assert after.status == "ok" and len(before.boundary.rim) > 0 and len(after.boundary.rim) == 0
+    (event,) = result.events
+    assert event.kind == "a rim meets or leaves a wall" and event.place == pytest.approx([0, 0, -1], abs=0.05)
+
+
+def test_a_loose_tolerance_does_not_lose_the_shape():
+    for row in flows.solve(named_case("ball3", epsilon=[0.1], tolerance=1.0)).solutions:
+        assert row.status == "ok" and row.risk == pytest.approx(0.214, abs=2e-3)
+
+
+def test_features_whose_scales_differ_a_thousandfold():
+    classes = pair(*(gaussians((1, [shift, 0], np.diag([1, 1e6]))) for shift in (-1, 1)))
+    for row in flows.solve(flows.Case(classes, [0.2], tolerance=1e-3)).solutions:
+        assert row.status == "ok" and np.abs(promised_points(classes, row.boundary)[:, 0]).max() <= 1e-3
+
+
 def test_a_mesh_that_passes_through_itself_is_refused():
     circles = level_set(lambda x: 0.5 - np.hypot(np.abs(x[:, 0]) - 1, x[:, 1]), 2)
     with pytest.raises(flows.InputError, match="passes through itself"):

@@ -37,3 +37,19 @@ flows.solve(flows.load_case({str(ROOT / "scripts" / "cases" / "ball2.toml")!r}))
 """
     done = mpirun(2, sys.executable, "-c", program)
     assert done.returncode != 0 and "on rank 1" in done.stderr
+
+
+def test_a_crew_of_ranks_solves_on_one_surface():
+    program = f"""
+import sys
+sys.path.insert(0, {str(ROOT / "tests")!r})
+import flows, flows.fem.motion, shapes
+flows.fem.motion.LEAST_SHARED_CELLS = 1
+for method in ("flow", "adversarial"):
+    row = flows.solve(shapes.named_case("ball3", epsilon=[0.1], methods=[method])).solution(method, 0.1)
+    error = shapes.distance_to_reference(shapes.dense_points(row.boundary), shapes.reference("ball3", method, 0.1))
+    assert row.status == "ok" and error <= 1e-3
+assert any(len(motion.cells) < len(motion.base.cells) for motion in flows.fem.motion._last.values())
+"""
+    done = mpirun(2, sys.executable, "-c", program)
+    assert done.returncode == 0, done.stderr

@@ -72,9 +72,9 @@ def bayes_mobility(at: Contact) -> Floats:
     # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle. It sets in and
     # takes over smoothly, since a kink would cost the steps their order.
     typical = length(at.sample.grad_log_ratio) / 2
-    deepest = max(at.domain.log_promised - at.domain.log_floor, 2.0)
-    depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, deepest)
-    floor = (1e-3 + 0.3 * depth / (depth + 3) + 2 * (depth / deepest) ** 4) * (typical + 0.01 + depth / deepest)
+    # It must not depend on the tolerance, or a finer run would solve another problem.
+    depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, 8) / 8
+    floor = (1e-3 + 0.3 * depth / (depth + 0.4) + 2 * depth**4) * (typical + 0.01 + depth)
     return np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
 
 

@@ -125,7 +125,7 @@ class _Runs:
         worst = 0.0
         for own, other in (self.runs, self.runs[::-1]):
             points = own.boundary.points[~own.stopped(own.boundary)]
-            gaps = np.minimum(distances_to(other.boundary, points), 10.0)
+            gaps = np.fmin(distances_to(other.boundary, points), 10.0)
             worst = max(worst, float((gaps * self.runs[1].gauge.importance(points)).max(initial=0)))
         return worst / ((self.runs[0].gauge.accuracy / self.runs[1].gauge.accuracy) ** SAFE_POWER - 1)
 

@@ -31,7 +31,7 @@ class Change:
 
 def is_sound(boundary: Boundary) -> bool:
     """Whether the boundary is embedded in the box, with no cell folded over."""
-    return not _beyond_walls(boundary).any() and qualities(boundary).min() > 0 and not len(self_intersections(boundary))
+    return not (_beyond_walls(boundary).any() or qualities(boundary).min() <= 0 or len(self_intersections(boundary)))
 
 
 def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Boundary, list[Change]]:
@@ -54,9 +54,9 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
     present = np.where(importance > 1e-2, 1.1 * boundary.node_means(boundary.cell_sizes), np.inf)
     sizes = gauge.first_sizes(boundary, importance, passes=0)
     rebuilt = _operated(boundary, gauge, trouble, thinnest, graded(boundary, np.clip(present, sizes / 3, sizes)))
-    if kind := _what_happened(boundary, rebuilt, kind):
+    if event := _what_happened(boundary, rebuilt, kind):
         chief = trouble[np.argmax(importance[trouble])]
-        changes.append(Change(kind, boundary.points[chief], importance[chief] == 1))
+        changes.append(Change(event, boundary.points[chief], importance[chief] == 1))
     return rebuilt, changes
 
 

@@ -64,7 +64,7 @@ def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal,
         search.add(Answer(setting.working(earlier.boundary), status))
     for contour in proposal.contours:
         search.try_start(_without_specks(setting, contour))
-    if attacked:
+    if attacked and proposal.contours:
         bound = max(bound, _consult_lattice(search, bound, proposal))
     search.try_simpler()
     row = setting.solution(method, epsilon, search.winner())

@@ -24,6 +24,7 @@ from flows.results import OK, Event, Solution
 # By dimension, as shares of the data's scale.
 DEFAULT_TOLERANCE = {1: 1e-8, 2: 1e-4, 3: 1e-3}
 START_TOLERANCE = {2: 1e-3, 3: 1e-2}  # a user's mesh has corners
+LOOSEST_TOLERANCE = 1e-2  # coarser meshes would not keep the shape
 # The longest principal axis of the data over the shortest, by dimension.
 MOST_ELONGATION = {2: 1e5, 3: 200.0}
 
@@ -46,7 +47,7 @@ class Setting:
         assert case.classes is not None
         _check_elongation(case.classes)
         centre, scale = frame(case.classes)
-        tolerance = case.tolerance / scale if case.tolerance else DEFAULT_TOLERANCE[case.dimension]
+        tolerance = _working_tolerance(case, scale, DEFAULT_TOLERANCE)
         domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance)
         return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance), case.stretch)
 
@@ -112,6 +113,10 @@ def frame(classes: Classes) -> tuple[Floats, float]:
     return mean, float(np.exp(np.linalg.slogdet(covariance)[1] / (2 * len(mean))))
 
 
+def _working_tolerance(case: Case, scale: float, defaults: dict[int, float]) -> float:
+    return min(case.tolerance / scale, LOOSEST_TOLERANCE) if case.tolerance else defaults[case.dimension]
+
+
 def _check_elongation(classes: Classes) -> None:
     variances = np.linalg.eigvalsh(classes.moments()[1])
     ratio, limit = np.sqrt(variances[-1] / max(variances[0], 1e-300)), MOST_ELONGATION[classes.dimension]
@@ -126,10 +131,12 @@ def _from_start(case: Case, start: Boundary) -> Setting:
     d = start.dimension
     low, high = start.points.min(axis=0), start.points.max(axis=0)
     centre, scale = (low + high) / 2, float((high - low).max() / 2)
-    tolerance = case.tolerance / scale if case.tolerance else START_TOLERANCE[d]
+    tolerance = _working_tolerance(case, scale, START_TOLERANCE)
     start = start.quadratic().transformed(-centre / scale, 1 / scale)
     if len(crossing := self_intersections(start)):
-        place = np.array2string(centre + scale * start.points[crossing[0]], precision=6, separator=", ")
+        place = np.array2string(
+            case.stretch.points(centre + scale * start.points[crossing[0]]), precision=6, separator=", "
+        )
         raise InputError(f"{case.mesh_source or 'start'}: the mesh passes through itself near {place}")
     if case.classes is None:
         # So wide a Gaussian is constant to rounding.
@@ -142,7 +149,7 @@ def _from_start(case: Case, start: Boundary) -> Setting:
     box = start.box if case.classes is None else classes.extent(log_floor)
     if classes.support is None:
         box = np.column_stack([np.minimum(box[:, 0], start.box[:, 0]), np.maximum(box[:, 1], start.box[:, 1])])
-    elif (low < case.classes.support[:, 0]).any() or (high > case.classes.support[:, 1]).any():  # type: ignore[union-attr,index]
+    elif (np.clip(start.points, *box.T) != start.points).any():
         raise InputError(f"{case.mesh_source or 'start'}: the mesh reaches outside the box of the densities")
     domain = Domain(classes, box, log_peak, log_floor)
     return Setting(

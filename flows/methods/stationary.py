@@ -12,7 +12,7 @@ from flows.errors import SolverError
 from flows.fem.laws import Law
 from flows.fem.motion import moving
 from flows.fem.relaxation import relaxed
-from flows.geometry.boundary import Boundary, dot, unit
+from flows.geometry.boundary import Boundary, dot, length, unit
 from flows.geometry.curving import centred
 from flows.geometry.locator import self_intersections
 from flows.geometry.remesh import RemeshError, graded
@@ -27,6 +27,7 @@ from flows.results import OK
 SAFE_GAIN = 4
 MOST_REFINEMENTS = 6
 MOST_ROUNDS = 40
+CREEP = 50
 # The accuracy at which a boundary's shape is first found, by dimension.
 FIRST_ACCURACY = {2: 1e-4, 3: 1e-3}
 AT_REST = "tolerance not met: not refined"
@@ -90,7 +91,10 @@ class Equation(ABC):
         halved = coarse.subdivided()
         fine, doubt = self.settle(centred(halved), gauge.finer(8))
         if np.isinf(doubt):
-            fine, doubt = self.settle(fine, gauge.finer(8))
+            before, (fine, doubt) = fine, self.settle(fine, gauge.finer(8))
+            # Tails can creep on for ever. That does no harm if a long stretch of it would not count.
+            creep = float((gauge.importance(fine.points) * length(fine.points - before.points)).max())
+            doubt = CREEP * creep if np.isinf(doubt) else doubt
         errors = (
             gauge.importance(fine.points) * np.abs(dot(fine.points - halved.points, fine.normals)) / (SAFE_GAIN - 1)
         )
