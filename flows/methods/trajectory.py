@@ -112,7 +112,8 @@ class Trajectory:
 
     def _stop_if_nearly_degenerate(self) -> bool:
         """The speed has no bound as the crossing is lost, which may be between the nodes at the edge of the promise."""
-        beyond, least = (0.5, 0.05) if self.crawling > 12 * PATIENCE else (0.0, 0.02)
+        # The longer the steps stay tiny, the further outside the promised part the cause may lie.
+        beyond, least = min(self.crawling / 2000, 0.5), 0.02 if self.crawling < 12 * PATIENCE else 0.05
         margins = np.where(self.stopped(self.boundary), 1, self._margins(self.boundary, beyond))
         if margins.min() > least:
             return False
