@@ -11,6 +11,7 @@ from flows.densities.classes import Classes
 SIGNIFICANT_SHARE = 1e-3
 # That largest value counts as at least exp(−LOG_DECLINE) times the Bayes boundary's.
 LOG_DECLINE = 4.6
+LOG_DEEPEST = 11.5  # the same for a minimiser
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Domain:
         """The same domain, for a boundary through `points`."""
         own = self.classes.log_rho(points).max(initial=self.log_peak - LOG_DECLINE)
         return replace(self, log_peak=float(own))
+
+    def lowered_to(self, points: Floats) -> "Domain":
+        """As `around`, but a boundary at rest may lie far deeper than the Bayes boundary, and takes the floor along."""
+        own = float(self.classes.log_rho(points).max(initial=self.log_peak - LOG_DEEPEST))
+        return replace(self, log_peak=own, log_floor=self.log_floor - max(min(self.log_peak, 0) - own - 1, 0))
 
     def floored(self, log_rho: Floats) -> Floats:
         """log ρ̃."""

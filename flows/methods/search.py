@@ -64,14 +64,20 @@ class Search:
         tied = [
             candidate for candidate in self._candidates if candidate.value <= least + self.setting.value_accuracy / 3
         ]
-        return next((candidate for candidate in tied if candidate.answer.status == AT_REST), tied[0])
+        solved = [candidate for candidate in tied if candidate.answer.status == AT_REST]
+        if not solved:
+            return tied[0]
+        # The values of smooth curves are far more accurate than that.
+        margin = self.setting.value_accuracy / (50 if self.setting.domain.dimension == 2 else 3)
+        least = min(candidate.value for candidate in solved)
+        return next(candidate for candidate in solved if candidate.value <= least + margin)
 
     @property
     def _law(self) -> Law:
         return (adversarial_law if self.attacked else perimeter_law)(self.epsilon)
 
     def _equation(self, near: Boundary) -> CurvatureEquation:
-        domain = self.setting.domain.around(near.points)
+        domain = self.setting.domain.lowered_to(near.points)
         return CurvatureEquation(domain, self.setting.tolerance, self._law, self.attacked)
 
     def _jump_status(self, boundary: Boundary | None, margin: float) -> str | None:
