@@ -17,6 +17,7 @@ dependencies:
   - clarabel=0.11.1
   - threadpoolctl=3.7.0
   - psutil=7.2.2
+  - cloudpickle=3.1.2
   # Files and pictures
   - pandas=3.0.6
   - openpyxl=3.1.5
