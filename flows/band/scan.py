@@ -59,7 +59,7 @@ def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
     """Flat facets that lie as much inside the curved cells as outside."""
     d = boundary.dimension
     if boundary.bulges.max() <= 1e-9 * boundary.cell_sizes.max():
-        return replace(boundary, cells=boundary.corners).restricted(np.ones(len(boundary.cells), dtype=bool))
+        return replace(boundary, cells=boundary.corners).compacted()
     while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= MOST_FACETS[d]:
         boundary = boundary.subdivided()
     ends = boundary.points[boundary.cells[:, EDGES[d - 1]]].mean(axis=2)

@@ -119,17 +119,24 @@ def _whitened(terms: Floats, k: int, x: float, y: float, z: float) -> tuple[floa
     return terms[k, 3] * x, terms[k, 4] * x + terms[k, 5] * y, terms[k, 6] * x + terms[k, 7] * y + terms[k, 8] * z
 
 
+@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+def _fill_logs(logs: Floats, terms: Floats, log_peaks: Floats, x: float, y: float, z: float) -> float:
+    """Write the logarithm of each term at a point, and return the largest."""
+    top = -np.inf
+    for k in range(len(terms)):
+        u, v, w = _whitened(terms, k, x, y, z)
+        logs[k] = log_peaks[k] - (u * u + v * v + w * w) / 2
+        top = max(top, logs[k])
+    return top
+
+
 @numba.njit(cache=True, fastmath=FASTMATH)
 def _log_density(points: Floats, terms: Floats, log_peaks: Floats) -> Floats:
     result = np.empty(len(points))
     logs = np.empty(len(terms))
     for i in range(len(points)):
         x, y, z = padded_point(points, i)
-        top = -np.inf
-        for k in range(len(terms)):
-            u, v, w = _whitened(terms, k, x, y, z)
-            logs[k] = log_peaks[k] - (u * u + v * v + w * w) / 2
-            top = max(top, logs[k])
+        top = _fill_logs(logs, terms, log_peaks, x, y, z)
         total = 0.0
         for k in range(len(terms)):
             if logs[k] > top - NEGLIGIBLE:
@@ -144,11 +151,7 @@ def _log_density_and_gradient(points: Floats, terms: Floats, log_peaks: Floats) 
     logs = np.empty(len(terms))
     for i in range(len(points)):
         x, y, z = padded_point(points, i)
-        top = -np.inf
-        for k in range(len(terms)):
-            u, v, w = _whitened(terms, k, x, y, z)
-            logs[k] = log_peaks[k] - (u * u + v * v + w * w) / 2
-            top = max(top, logs[k])
+        top = _fill_logs(logs, terms, log_peaks, x, y, z)
         # ∇log ρ = −Σₖ shareₖ Wₖᵀ Wₖ (x − μₖ), with Wₖ the whitening
         total = gx = gy = gz = 0.0
         for k in range(len(terms)):

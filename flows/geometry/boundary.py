@@ -68,7 +68,11 @@ class Boundary:
 
     def restricted(self, keep: Mask) -> "Boundary":
         """Only the chosen cells, without unused points."""
-        used, cells = np.unique(self.cells[keep], return_inverse=True)
+        return replace(self, cells=self.cells[keep]).compacted()
+
+    def compacted(self) -> "Boundary":
+        """Without unused points."""
+        used, cells = np.unique(self.cells, return_inverse=True)
         return replace(self, points=self.points[used], cells=cells.reshape(-1, self.cells.shape[1]))
 
     def quadratic(self) -> "Boundary":

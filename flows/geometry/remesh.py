@@ -94,11 +94,10 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
     # The remesher needs the shape only as finely as it will cut it.
     coarse = replace(boundary, cells=boundary.corners)
     source = coarse if (sizes[coarse.cells].min(axis=1) > boundary.cell_sizes / 2).all() else boundary.linear()
-    probes, allowed = (
-        (boundary.points[watched], 0.4 * sizes[watched]) if watched is not None else (boundary.points[:0], sizes[:0])
-    )
+    watched = np.zeros(len(sizes), dtype=bool) if watched is None else watched
+    probes, allowed = boundary.points[watched], 0.4 * sizes[watched]
     sizes = sizes[np.unique(source.cells)]
-    source = source.restricted(np.ones(len(source.cells), dtype=bool))
+    source = source.compacted()
     if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
         raise RemeshError("the surface has coordinates that are not finite")
     for attempt in range(3):
@@ -106,11 +105,9 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
         edges, index = unique_edges(result.cells[:, EDGES[2]])
         pinched = result.points[np.unique(edges[np.bincount(index.ravel()) > 2])]
         # MMG flattens a tunnel or a neck that is narrower than the cells; smaller ones keep it.
-        lost = (
-            probes[np.isinf(nearest(result.quadratic(), probes, within=allowed).distances)]
-            if len(probes) and not attempt
-            else probes[:0]
-        )
+        lost = probes[:0]
+        if len(probes) and attempt == 0:
+            lost = probes[np.isinf(nearest(result.quadratic(), probes, within=allowed).distances)]
         intact = not len(pinched) and euler_characteristic(result) == euler_characteristic(source)
         if intact and not len(lost):
             return result
@@ -133,7 +130,7 @@ def _by_mmg(surface: Boundary, sizes: Floats) -> Boundary:
     result = replace(surface, points=mesh.get_vertices(), cells=mesh.get_triangles().astype(np.int64))
     if not np.isfinite(result.points).all():
         raise RemeshError("the remesher returned coordinates that are not finite")
-    return result.restricted(np.ones(len(result.cells), dtype=bool))
+    return result.compacted()
 
 
 def euler_characteristic(boundary: Boundary) -> int:

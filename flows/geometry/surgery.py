@@ -63,7 +63,7 @@ def cut_and_capped(surface: Boundary, trouble: Ints) -> Boundary | None:
     centres = [np.bincount(hole, x) / np.bincount(hole) for x in surface.points[edges[:, 0]].T]
     fans = np.column_stack([edges[:, ::-1], len(doomed) + hole])
     points, cells = np.concatenate([surface.points, np.column_stack(centres)]), np.concatenate([kept.cells, fans])
-    return replace(surface, points=points, cells=cells).restricted(np.ones(len(cells), dtype=bool))
+    return replace(surface, points=points, cells=cells).compacted()
 
 
 def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: Ints) -> Boundary:

@@ -91,7 +91,7 @@ class Search:
         solved = (
             known.boundary for known in self._candidates if known.answer.status.startswith((AT_REST, SHORT_REACH))
         )
-        if any(alike(self.setting.domain, start, known, cells=1) for known in solved):
+        if any(alike(self.setting.domain, start, known) for known in solved):
             return
         if status := self._jump_status(start, rough_margin(start)):
             self._try_at_jump(start, status)

@@ -29,14 +29,14 @@ def hausdorff(domain: Domain, first: Boundary, second: Boundary) -> float:
     return float(max(distances_to(other, promised_nodes(domain, own)).max(initial=0) for own, other in pairs))
 
 
-def alike(domain: Domain, rough: Boundary, known: Boundary, cells: float) -> bool:
-    """Whether two boundaries stay within so many cells of `known` of each other, where the tolerance is promised."""
+def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:
+    """Whether two boundaries stay within a cell of `known` of each other, where the tolerance is promised."""
     if rough.is_empty and known.is_empty:
         return rough.corner_inside == known.corner_inside
     if rough.is_empty or known.is_empty:
         return False
     rough, known = rough.quadratic(), known.quadratic()
-    allowed = cells * known.node_means(known.cell_sizes)
+    allowed = known.node_means(known.cell_sizes)
     feet = nearest(known, promised_nodes(domain, rough))
     chosen = _promised(domain, known)
     return bool(
