@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from flows.arrays import Floats
-from flows.densities.classes import Classes
+from flows.densities.classes import Classes, log_sum
 
 # The tolerance holds where ρ is at least this share of its largest value on the boundary.
 SIGNIFICANT_SHARE = 1e-3
@@ -54,7 +54,7 @@ class Domain:
 
     def floored(self, log_rho: Floats) -> Floats:
         """log ρ̃."""
-        return np.logaddexp(2 * log_rho, 2 * self.log_floor) / 2
+        return log_sum(2 * log_rho, 2 * self.log_floor) / 2
 
 
 def log_floor_for(log_peak: float, tolerance: float) -> float:

@@ -92,10 +92,14 @@ def _gap_mass(classes: Classes, own: Boundary, other: Boundary) -> tuple[float, 
     feet, sizes = nearest(other, points), own.cell_sizes.repeat(len(local))
     elements = length(areas) * np.tile(weights, len(own.cells))
     masses = np.exp(classes.log_rho((points + feet.points) / 2)) * feet.distances * elements
-    coarse = (classes.landmarks.coarseness(own.points[own.corners]) > 3) | (own.kinks[own.cells].max(axis=1) > 0.3)
+    coarseness = classes.landmarks.coarseness(own.points[own.corners])
+    coarse = (coarseness > 3) | (own.kinks[own.cells].max(axis=1) > 0.3)
     odd = (dot(unit(areas), feet.normals) < 0.95) | coarse.repeat(len(local))
     nearby = np.exp(classes.log_rho(points[odd])) * (np.maximum(feet.distances, sizes) * elements)[odd]
-    return float(masses.sum()), float(masses[odd | (feet.distances > 0.3 * sizes)].sum() + nearby.sum())
+    # The midpoint rule across the gap holds while the gap is narrow beside the bends of the boundary and of ρ.
+    bend = np.maximum(own.total_curvature[own.cells].max(axis=1), coarseness / own.cell_sizes).repeat(len(local))
+    wide = feet.distances > np.maximum(0.3 * sizes, 0.25 / np.maximum(bend, 1))
+    return float(masses.sum()), float(masses[odd | wide].sum() + nearby.sum())
 
 
 def area(boundary: Boundary) -> float:

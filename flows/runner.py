@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import batched, combinations
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from flows import bayes, parallel, risk
 from flows.case import Case
@@ -42,9 +42,15 @@ def solve(
     """
     parallel.abort_on_failure()
     # The arrays are too small for threads to pay, and ranks would oversubscribe the cores with them.
-    with threadpool_limits(1):
+    with _thread_pools().limit(limits=1):
         ledger = Ledger(case, output, overwrite, resume, progress)
         return _solve_on_line(case, ledger) if case.dimension == 1 else _Run(case, ledger).complete()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the loaded libraries takes as long as a small solve."""
+    return ThreadpoolController()
 
 
 def _solve_on_line(case: Case, ledger: Ledger) -> Result:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numba
 import numpy as np
 
 from flows.arrays import Floats
@@ -36,7 +37,7 @@ class Classes:
     def dimension(self) -> int:
         return self.densities[0].dimension
 
-    @property
+    @cached_property
     def support(self) -> Floats | None:
         """The box outside which both densities are zero, or None if one has tails."""
         return None if any(density.support is None for density in self.densities) else self.extent(0.0)
@@ -50,7 +51,7 @@ class Classes:
         return np.maximum(np.log(self.weights[label]) + self.densities[label].log_density(points), LOG_ZERO)
 
     def log_rho(self, points: Floats) -> Floats:
-        return np.logaddexp(self.log_f(0, points), self.log_f(1, points))
+        return log_sum(self.log_f(0, points), self.log_f(1, points))
 
     def log_ratio(self, points: Floats) -> Floats:
         """log(f₁/f₀): positive in the Bayes set, and 0 where both densities vanish."""
@@ -62,9 +63,9 @@ class Classes:
         log1 = np.maximum(log1 + np.log(self.weights[1]), LOG_ZERO)
         # g/ρ = tanh(½ log(f₁/f₀)),  fᵢ/ρ = (1 ± g/ρ)/2
         contrast = np.tanh((log1 - log0) / 2)
-        part0, part1 = (0.5 - contrast / 2)[:, None] * grad0, (0.5 + contrast / 2)[:, None] * grad1
         log_rho = np.maximum(log0, log1) - np.log((1 + np.abs(contrast)) / 2)
-        return Sample(log_rho, contrast, part0 + part1, part1 - part0, log1 - log0, grad1 - grad0)
+        grad_log_rho, grad_g = _mixed(contrast, np.ascontiguousarray(grad0), np.ascontiguousarray(grad1))
+        return Sample(log_rho, contrast, grad_log_rho, grad_g, log1 - log0, grad1 - grad0)
 
     def extent(self, log_level: float) -> Floats:
         """A box outside which both densities are below exp(log_level)."""
@@ -81,3 +82,19 @@ class Classes:
         """The same problem in the coordinates (x − centre) / scale."""
         first, second = (density.rescaled(centre, scale) for density in self.densities)
         return Classes(self.weights, (first, second))
+
+
+def log_sum(first: Floats, second: Floats | float) -> Floats:
+    """np.logaddexp for finite arguments, from functions that NumPy vectorises."""
+    return np.maximum(first, second) + np.log(1 + np.exp(np.maximum(-np.abs(first - second), -40)))
+
+
+@numba.njit(cache=True)
+def _mixed(contrast: Floats, grad0: Floats, grad1: Floats) -> tuple[Floats, Floats]:
+    """∇ρ/ρ and ∇g/ρ, from the gradients of log f₀ and log f₁."""
+    total, difference = np.empty(grad0.shape), np.empty(grad0.shape)
+    for i in range(len(contrast)):
+        for axis in range(grad0.shape[1]):
+            part0, part1 = (0.5 - contrast[i] / 2) * grad0[i, axis], (0.5 + contrast[i] / 2) * grad1[i, axis]
+            total[i, axis], difference[i, axis] = part0 + part1, part1 - part0
+    return total, difference

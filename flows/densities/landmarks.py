@@ -1,6 +1,7 @@
 """Where a density has detail, so that meshes and quadrature rules cannot step over it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -23,10 +24,15 @@ class Landmarks:
             np.concatenate([self.reach, other.reach]),
         )
 
-    @property
+    @cached_property
     def finest(self) -> float:
         """The least standard deviation in any direction."""
         return float(np.sqrt(np.linalg.eigvalsh(self.covariances).min()))
+
+    @cached_property
+    def _whitening(self) -> Floats:
+        """Lower triangular, so its leading blocks whiten the marginals."""
+        return np.linalg.inv(np.linalg.cholesky(self.covariances))
 
     def coarseness(self, corners: Floats, slack: float = 0.0) -> Floats:
         """The diameter of each cell in units of the finest landmark that reaches it; 0 if none does.
@@ -35,9 +41,8 @@ class Landmarks:
         and are compared with the marginal density. A landmark of finite reach counts `slack` less far.
         """
         k = corners.shape[2]
-        whitening = np.linalg.inv(np.linalg.cholesky(self.covariances[:, :k, :k]))
         means = np.ascontiguousarray(self.means[:, :k])
-        return _coarseness(np.ascontiguousarray(corners), means, whitening, self.reach - slack)
+        return _coarseness(np.ascontiguousarray(corners), means, self._whitening, self.reach - slack)
 
 
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})

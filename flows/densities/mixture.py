@@ -40,6 +40,7 @@ class GaussianMixture(Density):
         self._terms = np.zeros((count, 9))
         self._terms[:, :d] = self.means
         self._terms[:, 3 : 3 + d * (d + 1) // 2] = whitening[:, *np.tril_indices(d)]
+        self._landmarks = Landmarks(self.means, self.covariances, np.full(count, REACH))
 
     def log_density(self, points: Floats) -> Floats:
         return _log_density(as_points(points), self._terms, self._log_peaks[:, -1].copy())
@@ -63,7 +64,7 @@ class GaussianMixture(Density):
         return np.column_stack([(self.means - radii)[high].min(axis=0), (self.means + radii)[high].max(axis=0)])
 
     def landmarks(self) -> Landmarks:
-        return Landmarks(self.means, self.covariances, np.full(len(self.weights), REACH))
+        return self._landmarks
 
     def rescaled(self, centre: Floats, scale: float) -> "GaussianMixture":
         return GaussianMixture(self.weights, (self.means - centre) / scale, self.covariances / scale**2)
@@ -75,7 +76,8 @@ class GaussianMixture(Density):
 
 def as_points(points: Floats) -> Floats:
     """One array type for the kernels, so that each compiles once."""
-    return np.require(points, np.float64, ["C", "W"])
+    points = np.ascontiguousarray(points, dtype=np.float64)
+    return points if points.flags.writeable else points.copy()
 
 
 def normalised(weights: ArrayLike) -> Floats:

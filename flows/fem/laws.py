@@ -24,7 +24,9 @@ class Contact:
     @cached_property
     def sample(self) -> Sample:
         # A density that ends at a wall must not stop a boundary short of it.
-        return self.domain.classes.sample(np.clip(self.points, *self.domain.box.T))
+        classes = self.domain.classes
+        unbounded = all(density.support is None for density in classes.densities)
+        return classes.sample(self.points if unbounded else np.clip(self.points, *self.domain.box.T))
 
     @cached_property
     def log_weight(self) -> Floats:
@@ -74,8 +76,8 @@ def bayes_mobility(at: Contact) -> Floats:
     typical = length(at.sample.grad_log_ratio) / 2
     # It must not depend on the tolerance, or a finer run would solve another problem.
     depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, 8) / 8
-    floor = (1e-3 + 0.3 * depth / (depth + 0.4) + 2 * depth**4) * (typical + 0.01 + depth)
-    return np.sqrt(np.hypot(np.maximum(crossing_strength(at), 0) ** 2, floor**2))
+    floor = (1e-3 + 0.3 * depth / (depth + 0.4) + 2 * np.square(depth**2)) * (typical + 0.01 + depth)
+    return np.sqrt(np.sqrt(np.square(np.maximum(crossing_strength(at), 0) ** 2) + np.square(floor**2)))
 
 
 def unit_mobility(at: Contact) -> Floats:

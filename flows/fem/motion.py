@@ -56,7 +56,7 @@ class Motion:
 
     def at_points(self, nodal: Floats) -> Floats:
         """Nodal numbers at the quadrature points."""
-        return (nodal[self.cells] @ self._basis.T).ravel()
+        return (nodal.take(self.cells) @ self._basis.T).ravel()
 
     def of_cells(self, per_cell: Floats) -> Floats:
         """A number for each cell of the boundary, at the quadrature points."""

@@ -28,7 +28,8 @@ from flows.geometry.boundary import Boundary
 
 CELL_NAMES = {2: "interval", 3: "triangle"}
 BASIX_ORDER = {2: [0, 1, 2], 3: [0, 1, 2, 4, 5, 3]}
-QUADRATURE_DEGREE = 5
+QUADRATURE_DEGREE = 4
+CELLS = (fem.IntegralType.cell, 0)  # the key of a form's one integral
 
 
 @cache
@@ -39,7 +40,7 @@ def quadrature_points(dimension: int) -> Floats:
 class Forms(NamedTuple):
     geometry: basix.ufl._ElementBase
     scalar: basix.ufl._ElementBase
-    coefficients: dict[str, ufl.Coefficient]
+    coefficients: list[ufl.Coefficient]  # in the order of their making, in which DOLFINx packs them
     residual: CompiledForm
     jacobian: CompiledForm
 
@@ -61,7 +62,7 @@ def _forms(dimension: int) -> Forms:
     dx = ufl.dx(metadata={"quadrature_degree": QUADRATURE_DEGREE})
     residual = (weight * ufl.div(phi * direction) + phi * ufl.dot(force, direction)) * dx
     jacobian = (weight * ufl.dot(ufl.grad(psi), ufl.grad(phi)) + reaction * psi * phi) * dx
-    coefficients = {"direction": direction, "weight": weight, "force": force, "reaction": reaction}
+    coefficients = [direction, weight, force, reaction]
     return Forms(vector, scalar, coefficients, compile_form(residual), compile_form(jacobian))
 
 
@@ -77,22 +78,25 @@ class SurfaceSystem:
         self.cells, self.comm = boundary.cells, comm
         ordered = np.ascontiguousarray(boundary.cells[:, BASIX_ORDER[boundary.dimension]])
         self._mesh = distributed_mesh(comm, ordered, boundary.points, forms.geometry)
-        self._cell_order = np.argsort(self._mesh.topology.original_cell_index)
-        self.own_cells = np.asarray(self._mesh.topology.original_cell_index)[self._cell_order]
+        self.own_cells = np.array(self._mesh.topology.original_cell_index)
         self._own_nodes = ordered[self.own_cells]
         self._geometry_order = np.asarray(self._mesh.geometry.input_global_indices)
         space = fem.functionspace(self._mesh, forms.scalar)
         self._load, self._answer = (la.vector(space.dofmap.index_map) for _ in range(2))
         node_of_dof = np.empty(len(self._load.array), dtype=np.int64)
-        node_of_dof[space.dofmap.list[self._cell_order]] = self._own_nodes
+        node_of_dof[space.dofmap.list] = self._own_nodes
         self._owned = node_of_dof[: space.dofmap.index_map.size_local]
-        self._functions = {
-            name: fem.Function(fem.functionspace(self._mesh, coefficient.ufl_element()))
-            for name, coefficient in forms.coefficients.items()
+        # The functions only lend the forms their layout: values go straight into the packed coefficients.
+        functions = {
+            element: fem.Function(fem.functionspace(self._mesh, element))
+            for element in dict.fromkeys(coefficient.ufl_element() for coefficient in forms.coefficients)
         }
-        bound = {forms.coefficients[name]: function for name, function in self._functions.items()}
+        bound = {coefficient: functions[coefficient.ufl_element()] for coefficient in forms.coefficients}
         self._residual = fem.create_form(forms.residual, [space], self._mesh, {}, bound, {})
         self._jacobian = fem.create_form(forms.jacobian, [space, space], self._mesh, {}, bound, {})
+        d, count = boundary.dimension, len(quadrature_points(boundary.dimension))
+        self._packed = np.zeros((len(self.own_cells), ordered.shape[1] * d + count + count * d))
+        self._directions, self._weight, self._force = np.split(self._packed, [-count * (d + 1), -count * d], axis=1)
         PETSc.garbage_cleanup(comm)  # the matrices of earlier meshes
         self._matrix = petsc.create_matrix(self._jacobian)
         self._matrix.setOption(PETSc.Mat.Option.KEEP_NONZERO_PATTERN, True)
@@ -104,26 +108,19 @@ class SurfaceSystem:
         self._solver.getPC().setFactorSolverType("cholmod" if comm.size == 1 else "mumps")
         self._solver.setFromOptions()
 
-    def _fill(self, name: str, per_cell: Floats) -> None:
-        function = self._functions[name]
-        space = function.function_space
-        values = function.x.array.reshape(-1, space.dofmap.bs)
-        values[space.dofmap.list[self._cell_order].ravel()] = per_cell.reshape(-1, space.dofmap.bs)
-
     def _place(self, points: Floats) -> None:
-        self._mesh.geometry.x[:, : points.shape[1]] = points[self._geometry_order]
+        self._mesh.geometry.x[:, : points.shape[1]] = points.take(self._geometry_order, axis=0)
 
     def aim(self, directions: Floats) -> None:
         """Set the directions D at the nodes."""
-        self._fill("direction", directions[self._own_nodes])
+        self._directions[:] = directions.take(self._own_nodes, axis=0).reshape(self._directions.shape)
 
     def factor(self, points: Floats, weight: Floats, reaction: Floats, pinned: Mask) -> None:
         """Factor J = ∫ weight ∇φ·∇ψ + reaction φψ, with the pinned nodes held."""
         self._place(points)
-        self._fill("weight", weight)
-        self._fill("reaction", reaction)
+        packed = np.hstack([values.reshape(self._weight.shape) for values in (weight, reaction)])
         self._matrix.zeroEntries()
-        petsc.assemble_matrix(self._matrix, self._jacobian)  # type: ignore[arg-type]  # a single-dispatch overload
+        petsc.assemble_matrix(self._matrix, self._jacobian, coeffs={CELLS: packed})  # type: ignore[arg-type]  # a single-dispatch overload
         self._matrix.assemble()
         self._pinned = np.flatnonzero(pinned[self._owned]).astype(np.int32)
         self._matrix.zeroRowsColumnsLocal(self._pinned)
@@ -132,10 +129,9 @@ class SurfaceSystem:
     def solve(self, points: Floats, weight: Floats, force: Floats) -> Floats:
         """J⁻¹ of ∫ weight div_Γ(φD) + force·φD."""
         self._place(points)
-        self._fill("weight", weight)
-        self._fill("force", force)
+        self._weight[:], self._force[:] = weight.reshape(self._weight.shape), force.reshape(self._force.shape)
         self._load.array[:] = 0
-        fem.assemble_vector(self._load.array, self._residual)  # type: ignore[arg-type]  # a single-dispatch overload
+        fem.assemble_vector(self._load.array, self._residual, coeffs={CELLS: self._packed})  # type: ignore[arg-type]  # a single-dispatch overload
         self._load.scatter_reverse(la.InsertMode.add)
         self._load.array[self._pinned] = 0
         self._solver.solve(self._load.petsc_vec, self._answer.petsc_vec)

@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numba
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from flows.arrays import Floats, Ints, Mask
-from flows.geometry.element import CHILDREN, EDGES, NODES, shape_gradients, shape_values
+from flows.geometry.element import CHILDREN, EDGES, NODES, shape_tables
+from flows.geometry.grid import regions
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,14 +79,14 @@ class Boundary:
         if self.is_quadratic or self.dimension == 1:
             return self
         edges, index = unique_edges(self.cells[:, EDGES[self.dimension - 1]])
-        points = np.concatenate([self.points, self.points[edges].mean(axis=1)])
+        points = np.concatenate([self.points, (self.points[edges[:, 0]] + self.points[edges[:, 1]]) / 2])
         return replace(self, points=points, cells=np.column_stack([self.cells, len(self.points) + index]))
 
     def linear(self) -> "Boundary":
         """Flat cells through all the nodes; the children of a cell are consecutive."""
         if not self.is_quadratic:
             return self
-        return replace(self, cells=self.cells[:, CHILDREN[self.dimension - 1]].reshape(-1, self.dimension))
+        return replace(self, cells=self.cells.take(CHILDREN[self.dimension - 1], axis=1).reshape(-1, self.dimension))
 
     def subdivided(self) -> "Boundary":
         """The same quadratic shape on cells of half the size."""
@@ -100,17 +99,21 @@ class Boundary:
 
     def interpolate(self, values: Floats, local: Floats) -> Floats:
         """Nodal vectors (nodes, c) at the reference points (q, d − 1) of every quadratic cell, as (cells, q, c)."""
-        return _combined(shape_values(local), np.ascontiguousarray(values), self.cells)
+        return _combined(shape_tables(local)[0], np.ascontiguousarray(values), self.cells)
 
     def differentiate(self, values: Floats, local: Floats) -> Floats:
         """Their derivatives along the reference axes, as (cells, q, d − 1, c)."""
-        table = shape_gradients(local)
-        flat = _combined(table.reshape(-1, table.shape[2]), np.ascontiguousarray(values), self.cells)
-        return flat.reshape(len(self.cells), *table.shape[:2], values.shape[1])
+        flat = _combined(shape_tables(local)[1], np.ascontiguousarray(values), self.cells)
+        return flat.reshape(len(self.cells), *local.shape, values.shape[1])
 
     def area_vectors(self, local: Floats) -> Floats:
         """The outward normal times the area element, as (cells, q, d)."""
         return area_vectors(self.differentiate(self.points, local))
+
+    @cached_property
+    def areas_at_nodes(self) -> Floats:
+        """The area vectors of each quadratic cell at its own nodes."""
+        return self.area_vectors(NODES[self.dimension - 1])
 
     @cached_property
     def normals(self) -> Floats:
@@ -120,26 +123,28 @@ class Boundary:
             from_last = np.arange(len(self.points))[::-1] + self.corner_inside
             return np.where(from_last % 2 == 0, 1.0, -1.0)[:, None]
         surface = self.quadratic()
-        return unit(surface.node_sums(unit(surface.area_vectors(NODES[self.dimension - 1]))))[: len(self.points)]
+        return unit(surface.node_sums(unit(surface.areas_at_nodes)))[: len(self.points)]
 
     @cached_property
     def kinks(self) -> Floats:
         """At each node, the largest angle between nodal and cell normals in the quadratic cells around it."""
-        misses = length(unit(self.area_vectors(NODES[self.dimension - 1])) - self.normals[self.cells]).max(axis=1)
+        misses = length(unit(self.areas_at_nodes) - self.normals[self.cells]).max(axis=1)
         result = np.zeros(len(self.points))
         np.maximum.at(result, self.cells, misses[:, None])
         return 2 * np.arcsin(np.minimum(result / 2, 1))
 
     def node_sums(self, values: Floats) -> Floats:
-        """Add up vectors given at (cells, nodes of a cell, c) on the nodes."""
-        nodes = self.cells.ravel()
-        columns = values.reshape(len(nodes), values.shape[2]).T
-        return np.column_stack([np.bincount(nodes, column, len(self.points)) for column in columns])
+        """Add up vectors given for each cell (cells, 1, c), or at (cells, nodes of a cell, c), on the nodes."""
+        return _scattered(np.ascontiguousarray(values, dtype=float), self.cells, len(self.points))
+
+    @cached_property
+    def valences(self) -> Ints:
+        """The number of cells at each node."""
+        return np.bincount(self.cells.ravel(), minlength=len(self.points))
 
     def node_means(self, values: Floats) -> Floats:
         """The mean on each node of numbers given for each cell, or at (cells, nodes of a cell)."""
-        spread = np.broadcast_to(values[:, None] if values.ndim == 1 else values, self.cells.shape)
-        return self.node_sums(spread[:, :, None])[:, 0] / np.bincount(self.cells.ravel(), minlength=len(self.points))
+        return self.node_sums(values[:, None, None] if values.ndim == 1 else values[:, :, None])[:, 0] / self.valences
 
     def curvatures(self, local: Floats, normals: Floats) -> tuple[Floats, Floats]:
         """H = Σκ and K = κ₁κ₂ (0 in 2D) at reference points, each (cells, q), from nodal normals."""
@@ -167,9 +172,9 @@ class Boundary:
     @cached_property
     def cell_sizes(self) -> Floats:
         """The root mean square of each cell's edge lengths."""
-        ends = self.points[self.cells[:, EDGES[self.dimension - 1]]]
-        edges = ends[:, :, 1] - ends[:, :, 0]
-        return np.sqrt(dot(edges, edges).mean(axis=1))
+        first, second = (self.points.take(self.cells[:, ends], axis=0) for ends in EDGES[self.dimension - 1].T)
+        edges = (second - first).reshape(len(first), first.shape[1] * self.dimension)
+        return np.sqrt(dot(edges, edges) / first.shape[1])
 
     @cached_property
     def bulges(self) -> Floats:
@@ -180,9 +185,8 @@ class Boundary:
     @cached_property
     def node_components(self) -> Ints:
         """The connected component of each node, numbered from 0."""
-        first = np.repeat(self.cells[:, 0], self.cells.shape[1])
-        graph = coo_array((np.ones(len(first)), (first, self.cells.ravel())), shape=(len(self.points),) * 2)
-        return connected_components(graph, directed=False)[1].astype(np.int64)
+        first = regions(self.cells, np.ones(len(self.points), dtype=bool))
+        return (np.cumsum(first == np.arange(len(first))) - 1)[first]
 
     @property
     def component_count(self) -> int:
@@ -202,10 +206,11 @@ class Boundary:
         """The open ends: nodes (r, 1) of a curve, or directed edges (r, 2 or 3) of a surface, in their cell's order."""
         if self.dimension < 3:
             return np.flatnonzero(np.bincount(self.corners.ravel(), minlength=len(self.points)) == 1)[:, None]
+        if self.is_quadratic:
+            cell, side = np.nonzero(self.valences[self.cells[:, 3:]] == 1)
+            return self.cells[cell[:, None], np.column_stack([EDGES[2][side], 3 + side])]
         edges = self.cells[:, EDGES[2]]
         _, index = unique_edges(edges)
-        if self.is_quadratic:
-            edges = np.concatenate([edges, self.cells[:, 3:, None]], axis=2)
         return edges[np.bincount(index.ravel())[index] == 1]
 
     @cached_property
@@ -234,7 +239,9 @@ def area_vectors(tangents: Floats) -> Floats:
 
 
 def dot(first: Floats, second: Floats) -> Floats:
-    return np.einsum("...i,...i->...", first, second)
+    if first.shape != second.shape or not (first.flags.carray and second.flags.carray) or first.dtype != float:
+        return np.einsum("...i,...i->...", first, second)
+    return _dots(first.reshape(-1), second.reshape(-1), first.shape[-1]).reshape(first.shape[:-1])
 
 
 def length(vectors: Floats) -> Floats:
@@ -242,7 +249,31 @@ def length(vectors: Floats) -> Floats:
 
 
 def unit(vectors: Floats) -> Floats:
-    return vectors / np.maximum(length(vectors), 1e-300)[..., None]
+    return _units(np.array(vectors, dtype=float, order="C").reshape(-1, vectors.shape[-1])).reshape(vectors.shape)
+
+
+@numba.njit(cache=True)
+def _dots(first: Floats, second: Floats, d: int) -> Floats:
+    """NumPy is slow on so short an axis."""
+    result = np.empty(len(first) // d)
+    for row in range(len(result)):
+        total = 0.0
+        for place in range(row * d, row * d + d):
+            total += first[place] * second[place]
+        result[row] = total
+    return result
+
+
+@numba.njit(cache=True, error_model="numpy")
+def _units(vectors: Floats) -> Floats:
+    for row in range(len(vectors)):
+        square = 0.0
+        for axis in range(vectors.shape[1]):
+            square += vectors[row, axis] ** 2
+        factor = 1 / max(np.sqrt(square), 1e-300)
+        for axis in range(vectors.shape[1]):
+            vectors[row, axis] *= factor
+    return vectors
 
 
 @numba.njit(cache=True, fastmath={"contract"})
@@ -262,6 +293,16 @@ def _combined(table: Floats, values: Floats, cells: Ints) -> Floats:
                     total += padded[row, node] * own[node]
                 result[cell, row, column] = total
     return result
+
+
+@numba.njit(cache=True)
+def _scattered(values: Floats, cells: Ints, count: int) -> Floats:
+    sums, last = np.zeros((count, values.shape[2])), values.shape[1] - 1
+    for cell in range(len(cells)):
+        for node in range(cells.shape[1]):
+            for column in range(values.shape[2]):
+                sums[cells[cell, node], column] += values[cell, min(node, last), column]
+    return sums
 
 
 @numba.njit(cache=True)

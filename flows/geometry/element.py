@@ -1,6 +1,6 @@
 """Reference cells of a boundary: quadratic segments and triangles, with nodes in VTK's order."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy.special import roots_jacobi
@@ -37,6 +37,17 @@ def shape_gradients(local: Floats) -> Floats:
     first, second = EDGES[k].T
     sides = 4 * (slope[:, first] * lam[..., second] + lam[..., first] * slope[:, second])
     return np.concatenate([slope * (4 * lam - 1), sides], axis=-1)
+
+
+def shape_tables(local: Floats) -> tuple[Floats, Floats]:
+    """The values (q, nodes) and derivatives (q·k, nodes) of the basis at the points of a rule, which recur."""
+    return _shape_tables(local.tobytes(), local.shape[1])
+
+
+@lru_cache(64)
+def _shape_tables(points: bytes, k: int) -> tuple[Floats, Floats]:
+    local = np.frombuffer(points).reshape(-1, k)
+    return shape_values(local), shape_gradients(local).reshape(k * len(local), -1)
 
 
 @cache

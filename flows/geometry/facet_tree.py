@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from flows.arrays import Floats, Ints
+from flows.arrays import Floats, Ints, Mask
 
 type Vector = tuple[float, float, float]
 
 LEAF = 4
+SAME_WAY = 0.7  # the largest distance between unit normals that face the same way
 
 
 class FacetTree(NamedTuple):
@@ -187,3 +188,31 @@ def count_passages(tree: FacetTree, starts: Floats, ends: Floats, skip: Ints) ->
                     leaves[query] += passage > 0
                     enters[query] += passage < 0
     return leaves, enters
+
+
+@numba.njit(cache=True)
+def near_other_sheets(tree: FacetTree) -> Mask:
+    """The facets whose leaf touches one that may face another way.
+
+    The boundary of a set first meets itself face to face, so sheets that face the same way need no test.
+    """
+    ranges, boxes = tree.ranges, tree.boxes
+    headings = bounding_boxes(tree.normals.reshape(-1, 1, 3))[1]
+    near, first_leaf = np.zeros(len(tree.normals), dtype=np.bool_), len(boxes) // 2
+    pairs = [(0, 0)]
+    while pairs:
+        a, b = pairs.pop()
+        apart, spread = False, 0.0
+        for axis in range(3):
+            apart |= boxes[a, 0, axis] > boxes[b, 1, axis] or boxes[b, 0, axis] > boxes[a, 1, axis]
+            spread += max(headings[a, 1, axis] - headings[b, 0, axis], headings[b, 1, axis] - headings[a, 0, axis]) ** 2
+        if apart or spread < SAME_WAY**2:
+            continue
+        if a >= first_leaf:
+            near[ranges[a, 0] : ranges[a, 1]] = near[ranges[b, 0] : ranges[b, 1]] = True
+            continue
+        for i in (2 * a + 1, 2 * a + 2):
+            for j in (2 * b + 1, 2 * b + 2):
+                if i <= j:
+                    pairs.append((i, j))
+    return near

@@ -1,11 +1,12 @@
 """Adaptive integration over quadratic cells, and along many segments at once."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
-from flows.geometry.element import CHILDREN, EDGES, NODES, gauss_rule, shape_gradients, shape_values
+from flows.geometry.element import CHILDREN, EDGES, NODES, gauss_rule, shape_tables, shape_values
 
 MOST_HALVINGS = 20
 MOST_CELLS = 400_000
@@ -44,8 +45,6 @@ def cell_integrals(
     """
     k = {3: 1, 6: 2}[cells.shape[1]]
     rules = check or gauss_rule(k, 4 if k == 1 else 2), gauss_rule(k, 5 if k == 1 else 3)
-    corners = NODES[k][CHILDREN[k]]
-    halving = shape_values(np.concatenate([corners, corners[:, EDGES[k]].mean(axis=2)], axis=1))
     totals, owners, allowed = np.zeros(len(cells)), np.arange(len(cells)), accuracy / np.sqrt(len(cells) + 1)
     for halvings in range(MOST_HALVINGS + 1):
         last = halvings == MOST_HALVINGS or len(cells) > MOST_CELLS
@@ -58,7 +57,7 @@ def cell_integrals(
             np.add.at(totals, owners[block], np.where(split[block], 0, good))
         if not split.any():
             break
-        cells, owners = (halving @ cells[split, None]).reshape(-1, *cells.shape[1:]), owners[split].repeat(2 * k)
+        cells, owners = (_halving(k) @ cells[split, None]).reshape(-1, *cells.shape[1:]), owners[split].repeat(2 * k)
         allowed /= np.sqrt(2)
     return totals
 
@@ -89,9 +88,16 @@ def segment_integrals(
     return totals
 
 
+@cache
+def _halving(k: int) -> Floats:
+    """From a cell's nodal data to its children's."""
+    corners = NODES[k][CHILDREN[k]]
+    return shape_values(np.concatenate([corners, corners[:, EDGES[k]].mean(axis=2)], axis=1))
+
+
 def _sums(cells: Floats, integrand: Integrand, rule: Rule) -> Floats:
     local, weights = rule
     k, columns = local.shape[1], cells.shape[2]
-    values = (shape_values(local) @ cells).reshape(-1, columns)
-    derivatives = (shape_gradients(local).reshape(-1, cells.shape[1]) @ cells).reshape(-1, k, columns)
+    basis, slopes = shape_tables(local)
+    values, derivatives = (basis @ cells).reshape(-1, columns), (slopes @ cells).reshape(-1, k, columns)
     return integrand(values, derivatives).reshape(len(cells), -1) @ weights

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
+import numba
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
@@ -50,14 +49,28 @@ def component_diameters(boundary: Boundary) -> Floats:
 
 def graded(boundary: Boundary, sizes: Floats, slope: float = GRADING) -> Floats:
     """The largest function below `sizes` whose slope along the boundary is at most `slope`."""
-    first, second = boundary.linear().cells[:, EDGES[boundary.dimension - 1]].reshape(-1, 2).T
-    count = len(sizes)
-    # The distance from one more node, joined to each by its size.
-    costs = np.concatenate([slope * length(boundary.points[first] - boundary.points[second]), sizes])
-    rows = np.concatenate([first, np.full(count, count)]).astype(np.int32)
-    columns = np.concatenate([second, np.arange(count)]).astype(np.int32)
-    graph = coo_array((costs + 1e-300, (rows, columns)), shape=(count + 1,) * 2)
-    return dijkstra(graph, directed=False, indices=count)[:count]
+    return _graded(boundary.points, boundary.linear().cells, sizes.astype(float), slope)
+
+
+@numba.njit(cache=True)
+def _graded(points: Floats, cells: Ints, sizes: Floats, slope: float) -> Floats:
+    """Sweep to and fro over the cells at which a size has fallen since their last visit."""
+    changed, sweep, last_change = np.zeros(len(sizes), dtype=np.int64), 0, 0
+    while last_change == sweep:
+        sweep += 1
+        for count in range(len(cells)):
+            cell = count if sweep % 2 else len(cells) - 1 - count
+            for corner in range(cells.shape[1]):
+                a, b = cells[cell, corner], cells[cell, corner - 1]
+                low, high = (a, b) if sizes[a] < sizes[b] else (b, a)
+                if changed[low] >= sweep - 1:
+                    square = 0.0
+                    for axis in range(points.shape[1]):
+                        square += (points[a, axis] - points[b, axis]) ** 2
+                    allowed = sizes[low] + slope * square**0.5
+                    if allowed < sizes[high]:
+                        sizes[high], changed[high], last_change = allowed, sweep, sweep
+    return sizes
 
 
 def _walls_of_rim(mesh: Boundary) -> tuple[Ints, Ints, Ints]:

@@ -15,7 +15,7 @@ from flows.methods.answer import Answer, status_of
 from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.gauge import Gauge
 from flows.methods.guarded import GuardedTrajectory
-from flows.methods.meshing import from_polyhedron, resized
+from flows.methods.meshing import from_polyhedron, resized, suits
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
@@ -24,7 +24,7 @@ from flows.results import OK
 
 MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
 # A run that aims at an error k times smaller achieves that in the limit; the estimate counts on k to this power.
-SAFE_POWER = 0.6
+SAFE_POWER = 2 / 3
 MOST_LEVELS = 5
 
 
@@ -63,8 +63,9 @@ class _Runs:
         self.setting, self.method, self.origin = setting, method, origin
         self.levels = 0
         # Coarser than this, a mesh is too far from the limit for its error to say much.
-        accuracy = min(setting.tolerance * (0.5 if origin.dimension == 2 else 1.0), 3e-3)
+        accuracy = min(setting.tolerance / 2, 3e-3)
         self.gauge = Gauge(setting.domain, accuracy)
+        self.start: Boundary | None = None  # of the latest run
         self.runs: list[Trajectory] = []
         self.failure: SolverError | None = None
 
@@ -92,8 +93,10 @@ class _Runs:
         self.levels += 1
         guarded = partial(GuardedTrajectory, describe=self.setting.place)
         trajectory = guarded if may_jump(gauge.domain.classes) else Trajectory
+        span = self.runs[-1].first_span / np.sqrt(gain) if self.runs else np.inf
         try:
-            run = trajectory(self.method, MOBILITIES[self.method], gauge, self._start(gauge))
+            self.start = self._start(gauge, gain)
+            run = trajectory(self.method, MOBILITIES[self.method], gauge, self.start, span=span)
         except SolverError as failure:
             self.failure = failure
             return
@@ -101,13 +104,18 @@ class _Runs:
         self._advance(run, time)
         del self.runs[:-2]
 
-    def _start(self, gauge: Gauge) -> Boundary:
+    def _start(self, gauge: Gauge, gain: float) -> Boundary:
         if self.origin.is_empty:
             return self.origin
         if self.setting.grid is None:
             return from_polyhedron(self.origin, gauge)
+        settle = BayesEquation(gauge.domain, gauge.accuracy).settle
+        if self.start is not None and gain == 8:  # halving the cells is far quicker than remeshing
+            halved = settle(centred(self.start.subdivided()), gauge)[0]
+            if suits(halved, gauge.sizes(halved, gauge.importance(halved.points)), surplus=1.3):
+                return halved
         sizes = gauge.sizes(self.origin, gauge.importance(self.origin.points))
-        return BayesEquation(gauge.domain, gauge.accuracy).settle(centred(resized(self.origin, sizes)), gauge)[0]
+        return settle(centred(resized(self.origin, sizes)), gauge)[0]
 
     def _advance(self, run: Trajectory, time: float) -> None:
         try:

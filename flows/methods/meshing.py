@@ -40,12 +40,16 @@ def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Bounda
         return boundary
     importance = gauge.importance(boundary.points)
     sizes = gauge.sizes(boundary, importance) if smooth else gauge.first_sizes(boundary, importance, passes=0)
+    return boundary if suits(boundary, sizes) else resized(boundary, sizes)
+
+
+def suits(boundary: Boundary, sizes: Floats, surplus: float = 2.0) -> bool:
+    """Whether the cells are well shaped, small enough, and at most `surplus` times as many as needed."""
     excess = boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)
     usual, worst = LARGEST_EXCESS[boundary.dimension]
-    fits = np.quantile(excess, 0.98) < usual and excess.max() < worst and excess.min() > 0.08
-    if fits and qualities(boundary).min() > 0.3 and len(boundary.cells) < 2 * cells_needed(boundary, sizes) + 30:
-        return boundary
-    return resized(boundary, sizes)
+    fits = np.mean(excess > usual) < 0.02 and excess.max() < worst and excess.min() > 0.08
+    few = len(boundary.cells) < surplus * cells_needed(boundary, sizes) + 30
+    return bool(fits and few and qualities(boundary).min() > 0.3)
 
 
 def from_contour(contour: Boundary, gauge: Gauge) -> Boundary:

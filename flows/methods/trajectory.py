@@ -20,6 +20,8 @@ from flows.results import Event
 
 # The crossing counts as lost where −∇g·n/ρ is below this share of its mean on the component.
 DEGENERATE = 2e-3
+# A step's estimate is the error of a method one order lower, and diffusion damps what is left of it.
+STEP_SLACK = 12
 PATIENCE = 15  # tiny steps in a row
 MOST_STEPS = 20_000
 MOST_WORK = 4_000_000
@@ -36,6 +38,7 @@ class Trajectory:
     boundary: Boundary
     time: float = 0.0
     span: float = np.inf  # of the next step
+    first_span: float = np.inf  # of the first step that was accepted
     speed: Floats = field(init=False)
     events: list[Event] = field(default_factory=list)
     steps: int = 0
@@ -85,7 +88,8 @@ class Trajectory:
         self.speed = np.where(held, 0, self.speed)
         limit = np.minimum(0.5 / turning(base), 3 * base.node_means(base.cell_sizes) / gauge.zoom)
         limit = limit.clip(max=np.ptp(base.box, axis=1).min() / 8)
-        allowed = np.minimum(gauge.accuracy / importance, limit / 4)
+        allowed = np.minimum(STEP_SLACK * gauge.accuracy / importance, limit / 4)
+        precision = np.minimum(gauge.accuracy / importance / 2, limit / 40)
         while True:
             self.steps += 1
             self.work += len(base.cells)
@@ -100,13 +104,16 @@ class Trajectory:
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
             attempt = partial(
-                take_step, mobility=self.mobility, span=span, speed=self.speed, precision=allowed / 10, limit=limit
+                take_step, mobility=self.mobility, span=span, speed=self.speed, precision=precision, limit=limit
             )
             step = moving(gauge.domain, base, held, attempt)
             excess = np.inf if step is None else float((step.error / allowed).max())
-            self.span = span * float(np.clip(0.85 / np.cbrt(excess + 1e-300), 0.3, 3))
             if step is not None and excess <= 1:
                 break
+            # A step that is too long for the stiff modes loses an order.
+            self.span = span * (0.3 if step is None else max(0.85 / np.sqrt(excess), 0.1))
+        self.span = span * min(0.85 / np.cbrt(excess + 1e-300), 3)
+        self.first_span = self.first_span if self.time else span
         self.time = end if count == 1 else self.time + span
         self._accept(step, span, end)
 
