@@ -42,6 +42,11 @@ class Domain:
         """The log ρ down to which meshes are accurate: lower still where a sharp peak would hide the other mass."""
         return min(self.log_promised, float(np.log(SIGNIFICANT_SHARE)))
 
+    @property
+    def felt_depth(self) -> float:
+        """How far below that level another course of the boundary would still bend the promised part."""
+        return 0.6 * (self.log_significant - self.log_floor)
+
     def around(self, points: Floats) -> "Domain":
         """The same domain, for a boundary through `points`."""
         own = self.classes.log_rho(points).max(initial=self.log_peak - LOG_DECLINE)
@@ -59,4 +64,4 @@ class Domain:
 
 def log_floor_for(log_peak: float, tolerance: float) -> float:
     """The tails move the boundary by floor/ρ of their own displacement, so the floor falls with the tolerance."""
-    return min(log_peak, 0.0) + float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2)))
+    return min(log_peak, 0.0) + float(np.log(SIGNIFICANT_SHARE * np.clip(tolerance, 1e-7, 1e-2) / 4))

@@ -10,7 +10,7 @@ from flows import parallel
 from flows.arrays import Floats, Ints
 from flows.case import Case
 from flows.output.folder import Folder
-from flows.results import Distance, Event, Result, Solution
+from flows.results import MINIMISERS, OK, Distance, Event, Result, Solution
 
 type Progress = Callable[[int, int, str], None]
 
@@ -52,6 +52,12 @@ class Ledger:
 
     def row(self, method: str, epsilon: float) -> Solution:
         return self._entries[method, epsilon].solution
+
+    def nearest(self, method: str, epsilon: float, others: Iterable[Solution]) -> Solution:
+        """The `ok` minimiser nearest in ε, among the rows and `others`; or else the Bayes row."""
+        rows = [*(entry.solution for entry in self._entries.values()), *others]
+        known = [row for row in rows if row.method == "bayes" or (row.method in MINIMISERS and row.status == OK)]
+        return min(known, key=lambda row: (abs(row.epsilon - epsilon), row.method != method))
 
     def store(self, solution: Solution, events: Iterable[Event] = ()) -> Entry:
         """Write a row on the rank that found it. It counts once every rank has added the entry."""

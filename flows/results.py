@@ -11,6 +11,7 @@ from flows.arrays import Floats
 from flows.geometry.boundary import Boundary
 
 OK = "ok"
+MINIMISERS = ("perimeter", "adversarial")
 
 
 @dataclass(frozen=True)

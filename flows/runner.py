@@ -12,18 +12,19 @@ from threadpoolctl import ThreadpoolController
 from flows import bayes, parallel, risk
 from flows.case import Case
 from flows.densities.softening import may_jump
+from flows.errors import SolverError
 from flows.fem.bulk import Bulk
 from flows.ledger import Entry, Ledger, Progress
-from flows.methods.answer import Answer
+from flows.methods.answer import Answer, status_of
 from flows.methods.flow import MOBILITIES, follow
 from flows.methods.jumps import locate_jumps
-from flows.methods.minimisers import Proposal, minimiser, value, worth_more_effort
+from flows.methods.minimisers import minimiser, value, worth_more_effort
+from flows.methods.proposals import Proposal, Proposer
 from flows.methods.separation import hausdorff
 from flows.methods.setting import DEFAULT_TOLERANCE, Setting, frame
 from flows.methods.stationary import BayesEquation
-from flows.results import OK, Distance, Result, Solution
+from flows.results import MINIMISERS, OK, Distance, Result, Solution
 
-MINIMISERS = ("perimeter", "adversarial")
 # By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
 MOST_EFFORT = {2: 2, 3: 1}
 
@@ -85,16 +86,17 @@ class _Run:
         with ledger.stage("domain"):
             self.setting = parallel.on_root(partial(Setting.of, case))
         self.minimisers = [method for method in case.methods if method in MINIMISERS]
-        self.bulk: Bulk | None = None
+        bulk = None
         if self.minimisers and self.setting.grid is not None:
             with ledger.stage("bulk"):
-                self.bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, case.resolution)
+                bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, case.resolution)
         ledger.open()
         name = "bayes" if case.start is None else "start"
         if not ledger.has(name, 0.0):
             with ledger.stage(name):
                 ledger.add([parallel.on_root(lambda: ledger.store(self.setting.solution(name, 0.0, self._origin())))])
         self.origin = ledger.row(name, 0.0)
+        self.proposer = bulk and Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
 
     def _origin(self) -> Answer:
         setting = self.setting
@@ -157,13 +159,16 @@ class _Run:
     ) -> list[Entry]:
         """Collective. The wanted rows, with more effort for those that need it, and the entries of the other tasks."""
         rows: dict[tuple[str, float], Solution] = {}
+        own: list[Solution] = []  # found on this rank, and not yet known to the others
         # At a jump of a density the gap closes too slowly to be worth chasing.
         domain = self.setting.domain
         most, extra = MOST_EFFORT[domain.dimension] - may_jump(domain.classes), []
 
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
-                row = minimiser(self.setting, method, epsilon, proposal, rows.get((method, epsilon)))
+                neighbour = self.ledger.nearest(method, epsilon, own)
+                row = minimiser(self.setting, method, epsilon, proposal, rows.get((method, epsilon)), neighbour)
+                own.append(row)
                 final = proposal.effort == most or not worth_more_effort(row)
                 return [self.ledger.store(row) if keep and final else Entry(row, ())]
 
@@ -182,13 +187,16 @@ class _Run:
         return extra + [Entry(row, ()) for row in rows.values()]
 
     def _propose(self, epsilon: float, methods: list[str], effort: int, keep: bool) -> Proposal:
-        assert self.bulk is not None
+        assert self.proposer is not None
         with self.ledger.stage("bulk"):
-            solution = self.bulk.solve(epsilon / self.setting.scale, effort)
+            try:
+                proposal, sketch = self.proposer.propose(epsilon, methods, effort)
+            except SolverError as error:  # raised on all ranks alike
+                return Proposal(effort=effort, failure=status_of(error))
             if keep:
-                points, cells, w = solution.piece()
+                points, cells, w = sketch.piece()
                 self.ledger.store_bulk(epsilon, self.setting.centre + self.setting.scale * points, cells, w)
-            return Proposal.of(self.setting, solution, methods, effort, self._bayes_bound)
+            return proposal
 
     def _locate_jumps(self) -> None:
         for method in self.minimisers:

@@ -13,9 +13,9 @@ import numpy as np
 import flows
 from flows.geometry.locator import nearest
 from flows.methods.minimisers import value
+from flows.results import MINIMISERS
 
 EPSILONS = (0.05, 0.15)
-MINIMISERS = ("perimeter", "adversarial")
 
 
 def random_classes(dimension, seed):

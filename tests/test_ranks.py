@@ -49,7 +49,7 @@ for method in ("flow", "adversarial"):
     row = flows.solve(shapes.named_case("ball3", epsilon=[0.1], methods=[method])).solution(method, 0.1)
     error = shapes.distance_to_reference(shapes.dense_points(row.boundary), shapes.reference("ball3", method, 0.1))
     assert row.status == "ok" and error <= 1e-3
-assert any(len(motion.cells) < len(motion.base.cells) for motion in flows.fem.motion._last.values())
+assert any(len(motion.cells) < len(motion.base.cells) for motion, *_ in flows.fem.motion._recent.values())
 """
     done = mpirun(2, sys.executable, "-c", program)
     assert done.returncode == 0, done.stderr

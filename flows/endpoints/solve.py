@@ -16,9 +16,9 @@ from flows.endpoints.minimiser import Objective
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
 from flows.geometry.stretch import Stretch
-from flows.results import OK, Event, Solution
+from flows.results import MINIMISERS, OK, Event, Solution
 
-FLOWS, MINIMISERS = ("flow", "curvature"), ("perimeter", "adversarial")
+FLOWS = ("flow", "curvature")
 NAMED_STOPS = 4  # in a status; the events list them all
 LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usually near 1e-13
 

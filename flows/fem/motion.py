@@ -16,7 +16,8 @@ from flows.geometry.element import EDGES, shape_values
 
 # With fewer cells, sharing them out costs more than it saves.
 LEAST_SHARED_CELLS = 20_000
-_last: dict[int, "Motion"] = {}  # on each communicator, so that its assembly serves again
+# On each communicator, so that their assembly serves again: a sweep goes to and fro between a mesh and its halving.
+_recent: dict[int, list["Motion"]] = {}
 
 
 class Motion:
@@ -33,10 +34,9 @@ class Motion:
         like: "Motion | None" = None,
         comm: MPI.Intracomm = MPI.COMM_SELF,
     ) -> None:
-        """`held` nodes stay. The assembly of `like` is reused if the cells are the same."""
+        """`held` nodes stay. `like` is a motion with the same cells, whose assembly is reused."""
         self.domain, self.base, self.comm = domain, base, comm
-        reusable = like is not None and np.array_equal(like.system.cells, base.cells)
-        self.system: SurfaceSystem = like.system if like and reusable else SurfaceSystem(base, comm)
+        self.system: SurfaceSystem = like.system if like else SurfaceSystem(base, comm)
         self.cells = base.cells[self.system.own_cells]
         self.local = quadrature_points(base.dimension)
         self.directions, self.pinned = directions(domain, base)
@@ -127,6 +127,8 @@ class Motion:
                 changes = np.diff(steps[-6:], axis=0)
                 mixing = np.linalg.lstsq(changes @ changes.T, changes @ steps[-1], rcond=1e-10)[0]
                 following = following - mixing @ np.diff(guesses[-6:], axis=0)
+            # In the far tails a node may stop at its limit, since nothing depends on where it is.
+            following = np.where(precision > 10 * limit, np.clip(following, -limit, limit), following)
             if (np.abs(self.agreed(following)) > limit).any():
                 return current, False
             current = following
@@ -145,8 +147,11 @@ def moving[T](domain: Domain, base: Boundary, held: Mask | None, work: Callable[
 
 
 def _renewed(domain: Domain, base: Boundary, held: Mask | None, comm: MPI.Intracomm) -> Motion:
-    _last[comm.handle] = Motion(domain, base, held, _last.get(comm.handle), comm)
-    return _last[comm.handle]
+    recent = _recent.setdefault(comm.handle, [])
+    like = next((motion for motion in recent if np.array_equal(motion.base.cells, base.cells)), None)
+    recent[:] = [motion for motion in recent if motion is not like][:1]
+    recent.insert(0, Motion(domain, base, held, like, comm))
+    return recent[0]
 
 
 def directions(domain: Domain, boundary: Boundary) -> tuple[Floats, Mask]:

@@ -6,7 +6,11 @@ from flows.arrays import Floats
 from flows.fem.laws import Law
 from flows.fem.motion import Motion
 from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.remesh import graded
 from flows.geometry.roughness import qualities, turning
+
+# How fast the distance that a node may go can change along the boundary.
+LIMIT_SLOPE = 0.15
 
 
 def relaxed(
@@ -26,6 +30,8 @@ def relaxed(
     front = (1 + np.abs(at.sample.log_ratio)) / (length(at.sample.grad_log_ratio) + 1e-9) + (1 - at.share)
     stride = np.minimum(motion.cell_minima(front), most_cells * base.cell_sizes)
     limit = np.minimum(0.45 / turning(base, 1), base.node_means(stride))
+    # A bend that is held back while its flanks go on would get ever sharper.
+    limit = graded(base, limit, LIMIT_SLOPE)
     limit = motion.agreed(limit.clip(max=np.ptp(base.box, axis=1).min() / 30))
 
     def correction(displacement: Floats) -> Floats:

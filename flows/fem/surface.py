@@ -75,7 +75,7 @@ class SurfaceSystem:
 
     def __init__(self, boundary: Boundary, comm: MPI.Intracomm) -> None:
         forms = _forms(boundary.dimension)
-        self.cells, self.comm = boundary.cells, comm
+        self.comm = comm
         ordered = np.ascontiguousarray(boundary.cells[:, BASIX_ORDER[boundary.dimension]])
         self._mesh = distributed_mesh(comm, ordered, boundary.points, forms.geometry)
         self.own_cells = np.array(self._mesh.topology.original_cell_index)

@@ -97,6 +97,17 @@ class Boundary:
         points[fine.cells[:, self.dimension :].ravel()] = self.interpolate(self.points, middles).reshape(-1, k + 1)
         return fine.moved(points)
 
+    def coarsened(self) -> "Boundary":
+        """The inverse of `subdivided`. A boundary that is no subdivision stays as it is."""
+        children = CHILDREN[self.dimension - 1]
+        if self.is_empty or len(self.cells) % len(children):
+            return self
+        corners = self.corners.reshape(-1, children.size)
+        cells = corners.take(np.unique(children, return_index=True)[1], axis=1)
+        if not np.array_equal(cells.take(children.ravel(), axis=1), corners):
+            return self
+        return replace(self, cells=cells).compacted()
+
     def interpolate(self, values: Floats, local: Floats) -> Floats:
         """Nodal vectors (nodes, c) at the reference points (q, d − 1) of every quadratic cell, as (cells, q, c)."""
         return _combined(shape_tables(local)[0], np.ascontiguousarray(values), self.cells)

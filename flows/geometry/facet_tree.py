@@ -26,7 +26,8 @@ class FacetTree(NamedTuple):
 
 
 @numba.njit(cache=True)
-def bounding_boxes(corners: Floats) -> tuple[Ints, Floats]:
+def bounding_boxes(corners: Floats, group: int = 1) -> tuple[Ints, Floats]:
+    """The tree's ranges and boxes. Consecutive facets stay together in groups of this size."""
     size = 1
     while (size + 1) // 2 * LEAF < len(corners):
         size = 2 * size + 1
@@ -35,7 +36,7 @@ def bounding_boxes(corners: Floats) -> tuple[Ints, Floats]:
     for node in range(size // 2):
         start, stop = ranges[node, 0], ranges[node, 1]
         ranges[2 * node + 1, 0], ranges[2 * node + 2, 1] = start, stop
-        ranges[2 * node + 1, 1] = ranges[2 * node + 2, 0] = (start + stop) // 2
+        ranges[2 * node + 1, 1] = ranges[2 * node + 2, 0] = (start + stop) // (2 * group) * group
     for node in range(size - 1, -1, -1):
         for axis in range(3):
             low, high = np.inf, -np.inf
@@ -191,13 +192,13 @@ def count_passages(tree: FacetTree, starts: Floats, ends: Floats, skip: Ints) ->
 
 
 @numba.njit(cache=True)
-def near_other_sheets(tree: FacetTree) -> Mask:
+def near_other_sheets(tree: FacetTree, group: int) -> Mask:
     """The facets whose leaf touches one that may face another way.
 
     The boundary of a set first meets itself face to face, so sheets that face the same way need no test.
     """
     ranges, boxes = tree.ranges, tree.boxes
-    headings = bounding_boxes(tree.normals.reshape(-1, 1, 3))[1]
+    headings = bounding_boxes(tree.normals.reshape(-1, 1, 3), group)[1]
     near, first_leaf = np.zeros(len(tree.normals), dtype=np.bool_), len(boxes) // 2
     pairs = [(0, 0)]
     while pairs:

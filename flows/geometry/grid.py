@@ -62,11 +62,18 @@ class Grid:
         return grid
 
 
+@numba.njit(cache=True)
 def diameters(corners: Floats) -> Floats:
     """The longest edge of each simplex (cells, corners, d)."""
-    first, second = np.triu_indices(corners.shape[1], 1)
-    edges = corners[:, first] - corners[:, second]
-    return np.sqrt(np.einsum("cei,cei->ce", edges, edges).max(axis=1))
+    squares = np.zeros(len(corners))
+    for cell in range(len(corners)):
+        for i in range(corners.shape[1]):
+            for j in range(i):
+                square = 0.0
+                for axis in range(corners.shape[2]):
+                    square += (corners[cell, i, axis] - corners[cell, j, axis]) ** 2
+                squares[cell] = max(squares[cell], square)
+    return np.sqrt(squares)
 
 
 @numba.njit(cache=True)

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unique_edges, unit
 from flows.geometry.element import CHILDREN, EDGES, NODES, barycentric, shape_gradients, shape_values
-from flows.geometry.facet_tree import LEAF, FacetTree, bounding_boxes, count_passages, near_other_sheets, nearest_facets
+from flows.geometry.facet_tree import FacetTree, bounding_boxes, count_passages, near_other_sheets, nearest_facets
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ def _tree(boundary: Boundary) -> tuple[FacetTree, Ints]:
     """The tree over the flat cells, and the number of each in `boundary.linear()`."""
     if boundary not in _TREES:
         cells = boundary.linear().cells
+        children = len(cells) // len(boundary.cells)
         # A boundary that has only moved keeps its order. Any order is right; a poor one is just slower.
         order = next((order for other, (_, order) in _TREES.items() if other.cells is boundary.cells), None)
         if order is None:
-            children = len(cells) // len(boundary.cells)
             centres = sum(boundary.points.take(corner, axis=0) for corner in boundary.corners.T)
-            parents = KDTree(centres, leafsize=LEAF // children, compact_nodes=False).indices
+            parents = KDTree(centres, leafsize=1, compact_nodes=False).indices
             order = (children * parents[:, None] + np.arange(children)).ravel()
         cells = cells.take(order, axis=0)
         corners = boundary.points.take(cells, axis=0)
         normals = _spatial(unit(area_vectors(corners[:, 1:] - corners[:, :1])))
         corners = _spatial(corners)
-        _TREES[boundary] = FacetTree(corners, cells, normals, *bounding_boxes(corners)), order
+        _TREES[boundary] = FacetTree(corners, cells, normals, *bounding_boxes(corners, children)), order
     return _TREES[boundary]
 
 
@@ -135,7 +135,7 @@ def self_intersections(boundary: Boundary) -> Ints:
     if boundary.is_empty:
         return np.empty(0, dtype=np.int64)
     tree = _tree(boundary)[0]
-    edges = unique_edges(tree.nodes[near_other_sheets(tree)][:, EDGES[boundary.dimension - 1]])[0]
+    edges = unique_edges(tree.nodes[near_other_sheets(tree, len(tree.nodes) // len(boundary.cells))][:, EDGES[boundary.dimension - 1]])[0]
     points = _spatial(boundary.points)
     leaves, enters = count_passages(tree, points[edges[:, 0]], points[edges[:, 1]], edges)
     return edges[leaves + enters > 0, 0]

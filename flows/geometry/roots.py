@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flows.arrays import Floats, Ints
-from flows.geometry.boundary import Boundary
+from flows.geometry.boundary import Boundary, length
 
 type Level = Callable[[Floats], Floats]
 """A function of points (n, d) that is positive in a set A."""
@@ -41,18 +41,22 @@ def crossings(level: Level, starts: Floats, ends: Floats, precision: float) -> F
 
 
 def snapped(boundary: Boundary, level: Level, directions: Floats, reach: Floats) -> tuple[Boundary, Floats]:
-    """Move each node along its outward direction onto the nearest zero of `level` within its reach.
+    """Move each node along its outward direction towards the nearest zero of `level`, by at most its reach.
 
-    Also returns how far from the zero level each node may still be: 0, or its reach if it found no zero.
+    Also returns how far from the zero level each node may still be. A node with no zero in sight stays.
     """
-    points = boundary.points.copy()
-    inside = level(points) > 0
+    start = boundary.points
+    inside = level(start) > 0
     steps = np.where(inside, reach, -reach)[:, None] * directions
-    ends, lost = points.copy(), np.ones(len(points), dtype=bool)
-    for share in (1 / 256, 1 / 32, 1 / 8, 1 / 3, 1):
+    ends, lost = start.copy(), np.ones(len(start), dtype=bool)
+    for share in (1 / 256, 1 / 32, 1 / 8, 1 / 3, 1, 2, 4):
         if not lost.any():
             break
-        ends[lost] = np.clip(points[lost] + share * steps[lost], *boundary.box.T)
+        ends[lost] = np.clip(start[lost] + share * steps[lost], *boundary.box.T)
         lost[lost] = (level(ends[lost]) > 0) == inside[lost]
-    points[~lost] = crossings(level, points[~lost], ends[~lost], 1e-9)
-    return boundary.moved(points), np.where(lost, reach, 0.0)
+    zeros = start.copy()
+    zeros[~lost] = crossings(level, start[~lost], ends[~lost], 1e-9)
+    # A node that lagged behind its neighbours would make a kink, and never catch up.
+    left = np.maximum(length(zeros - start) - reach, 0)
+    points = zeros - (left / (left + reach))[:, None] * (zeros - start)
+    return boundary.moved(points), np.where(lost, reach, left)

@@ -8,14 +8,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
-from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary, length
-from flows.geometry.contour import contour
-from flows.geometry.grid import Grid, diameters
-from flows.geometry.locator import encloses, nearest, short_of_reach, windings
+from flows.geometry.grid import Grid
+from flows.geometry.levels import grid_around, level_of, zero_level
+from flows.geometry.locator import short_of_reach, windings
 from flows.geometry.remesh import graded
-
-MOST_CELLS = 2_000_000
 
 
 def without_small_components(boundary: Boundary, dropped: Mask) -> Boundary:
@@ -75,27 +72,10 @@ def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: In
     spacing = np.maximum(np.minimum(1.5 * sizes, 1.8 * gaps), 1.5 * thinnest)
     spacing[trouble] = 2 * thinnest[trouble]
     spacing = graded(boundary, spacing, slope=1.0)
-
-    def too_coarse(grid: Grid, cells: Ints) -> Mask:
-        corners = grid.points[cells]
-        centres, size = corners.mean(axis=1), diameters(corners)
-        feet = nearest(boundary, centres, within=0.65 * size)
-        return np.isfinite(feet.distances) & (size > feet.least(spacing))
-
-    # Bisection keeps the shape of cells, so in a long box they must start as cubes, as far as their number allows.
-    sides = np.ptp(boundary.box, axis=1)
-    side = max(min(sides.max() / 7, sides.min() / 2), (sides.prod() / 20_000) ** (1 / len(sides)))
-    grid = Grid.coarse(boundary.box, round(sides.max() / side)).refined(too_coarse, MOST_CELLS)
-    if len(grid.cells) > MOST_CELLS:
-        raise TooFineError(f"a change of topology needs a grid of more than {MOST_CELLS:,} cells")
-    # Only distances of the size of a node's own cells shape the contour.
-    near = np.zeros(len(grid.points))
-    np.maximum.at(near, grid.cells, diameters(grid.points[grid.cells])[:, None])
-    distances = np.minimum(nearest(boundary, grid.points, within=near).distances, near)
-    level = np.where(encloses(boundary, grid.points), distances, -distances)
+    grid = grid_around([boundary], [spacing])
     away, source = KDTree(boundary.points[trouble]).query(grid.points)
-    level = _blurred(grid, level, np.clip(2 - away / (3 * thinnest[trouble][source]), 0, 1))
-    return contour(grid.points, grid.cells, level, boundary.box, bool(level[grid.highest_corner] > 0))
+    strength = np.clip(2 - away / (3 * thinnest[trouble][source]), 0, 1)
+    return zero_level(grid, _blurred(grid, level_of(boundary, grid), strength))
 
 
 def _blurred(grid: Grid, values: Floats, strength: Floats) -> Floats:

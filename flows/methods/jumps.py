@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from flows import risk
+from flows.errors import SolverError
 from flows.geometry.boundary import Boundary
 from flows.geometry.remesh import euler_characteristic
 from flows.methods.separation import distances_to, promised_nodes
@@ -33,6 +34,8 @@ def locate_jumps(
         if high.epsilon - low.epsilon <= PRECISION * max(epsilon, least):
             return [_event(setting, method, epsilon, shape(low), shape(high))]
         middle = solve(epsilon)
+        if middle.boundary is None:
+            raise SolverError(f"a jump could not be located, since at ε = {epsilon:.6g} {method} {middle.status}")
         halves = [(low, middle), (middle, high)]
         changes = [change(*half) for half in halves]
         # A steady motion falls evenly into the two halves; a jump lies wholly in one.

@@ -1,14 +1,15 @@
 """The global minimisers of (R′) and (AT): polish what the global solvers propose, keep the best, and certify it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from flows import risk
-from flows.fem.bulk import BulkSolution
 from flows.geometry.boundary import Boundary
 from flows.geometry.surgery import without_component
 from flows.methods.answer import Answer
+from flows.methods.proposals import Proposal
 from flows.methods.search import Search
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST
@@ -18,26 +19,8 @@ from flows.results import OK, Solution
 LARGEST_GAP = {2: 1e-3, 3: 5e-3}
 # … and the points of the first lattice.
 LATTICE_POINTS = {2: 40_000, 3: 200_000}
-# Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
-DOUBTFUL_LEVEL = 0.03
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """What the bulk solver has to say at one ε."""
-
-    contours: list[Boundary]
-    bounds: dict[str, float]  # by method
-    effort: int = 0
-
-    @staticmethod
-    def of(setting: Setting, bulk: BulkSolution, methods: list[str], effort: int, bayes_bound: float) -> "Proposal":
-        """Collective."""
-        if setting.origin.is_empty:  # a constant classifier has no perimeter and cannot be attacked
-            return Proposal([], dict.fromkeys(methods, bayes_bound), effort)
-        bounds = {"perimeter": bulk.lower_bound, "adversarial": bulk.transport_bound}
-        contours = [bulk.contour(level) for level in (0, -DOUBTFUL_LEVEL, DOUBTFUL_LEVEL)]
-        return Proposal(contours, {method: max(bounds[method](), bayes_bound) for method in methods}, effort)
+# An interpolated bound must leave at most this share of the largest gap; otherwise the budget gets a certificate of its own.
+INTERPOLATED_SHARE = 0.6
 
 
 def value(row: Solution) -> float:
@@ -53,8 +36,15 @@ def worth_more_effort(row: Solution) -> bool:
     return row.status != OK and not row.status.startswith("tolerance not met")
 
 
-def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal, earlier: Solution | None) -> Solution:
-    """The best set at one ε, in the data's units. `earlier` is the outcome of a lesser effort."""
+def minimiser(
+    setting: Setting, method: str, epsilon: float, proposal: Proposal, earlier: Solution | None, neighbour: Solution
+) -> Solution:
+    """The best set at one ε, in the data's units.
+
+    `earlier` is the outcome of a lesser effort, and `neighbour` a finished row whose mesh may serve again.
+    """
+    if proposal.failure is not None:
+        return earlier or Solution(method, epsilon, proposal.failure)
     d, attacked = setting.domain.dimension, method == "adversarial"
     search = Search(setting, attacked, epsilon / setting.scale)
     bound = proposal.bounds[method]
@@ -62,16 +52,20 @@ def minimiser(setting: Setting, method: str, epsilon: float, proposal: Proposal,
         bound = max(bound, earlier.lower_bound or 0.0)
         status = AT_REST if earlier.status.startswith("not certified") else earlier.status
         search.add(Answer(setting.working(earlier.boundary), status))
-    for contour in proposal.contours:
-        search.try_start(_without_specks(setting, contour))
-    if attacked and proposal.contours:
+    contours = [_without_specks(setting, contour) for contour in proposal.contours[method]]
+    if contours and earlier is None and neighbour.status == OK and neighbour.boundary is not None:
+        search.try_continuing(setting.working(neighbour.boundary).coarsened(), contours[0])
+    for contour in contours:
+        search.try_start(contour)
+    if attacked and contours:
         bound = max(bound, _consult_lattice(search, bound, proposal))
+    search.try_mixing()
     search.try_simpler()
     row = setting.solution(method, epsilon, search.winner())
     gap = value(row) - bound
     if gap < -setting.value_accuracy:
         return replace(row, status=f"failed: the lower bound exceeds the value by {-gap:.1e}")
-    if row.status == OK and gap > LARGEST_GAP[d]:
+    if row.status == OK and gap > LARGEST_GAP[d] * (INTERPOLATED_SHARE if proposal.interpolated else 1):
         row = replace(row, status=f"not certified: the value is {gap:.1e} above the lower bound")
     return replace(row, lower_bound=min(bound, value(row)))
 
@@ -82,13 +76,15 @@ def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
     if contour.is_empty:
         return contour
     faint = contour.component_maxima(domain.classes.log_rho(contour.points)) < domain.log_significant - 3
+
+    @cache
+    def risk_of(shape: Boundary) -> float:
+        return risk.risk(domain.classes, shape.quadratic(), setting.value_accuracy)
+
     for label in np.flatnonzero(faint)[::-1]:
         simpler = without_component(contour, label)
-        if simpler is not None:
-            before, after = (
-                risk.risk(domain.classes, b.quadratic(), setting.value_accuracy) for b in (contour, simpler)
-            )
-            contour = simpler if after < before + setting.value_accuracy / 3 else contour
+        if simpler is not None and risk_of(simpler) < risk_of(contour) + setting.value_accuracy / 3:
+            contour = simpler
     return contour
 
 
@@ -107,5 +103,5 @@ def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
     best = search.best()
     if best.answer.status != AT_REST or best.value - bound > 3 * close:
         # Where (N) fails, a proposed shape as it is may be the best there is.
-        search.try_unsolved(proposal.contours[0] if lattice is None else lattice.boundary)
+        search.try_unsolved(proposal.contours["adversarial"][0] if lattice is None else lattice.boundary)
     return bound

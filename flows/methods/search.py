@@ -1,13 +1,16 @@
 """Candidates for a global minimiser at one ε. Each is solved on a coarse mesh; only the best is refined."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from flows import risk
+from flows.densities.softening import may_jump
 from flows.errors import SolverError
 from flows.fem.laws import Law, adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
+from flows.geometry.levels import hybrids
 from flows.geometry.locator import short_of_reach
 from flows.geometry.surgery import simplifications
 from flows.methods.answer import Answer, status_of
@@ -16,13 +19,15 @@ from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
 from flows.methods.mending import is_sound
 from flows.methods.meshing import from_contour
-from flows.methods.separation import alike
+from flows.methods.separation import alike, is_felt
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, CurvatureEquation
 from flows.results import OK
 
 MOST_COMPONENTS_TRIED = 30
+MOST_HYBRIDS = {2: 12, 3: 4}
 SHORT_REACH = "not smooth: the reach is under ε near"
+SOLVED = (AT_REST, SHORT_REACH)
 NO_SOLUTION = "not smooth: no solution of (N) that was found is as good as this set"
 
 
@@ -68,7 +73,7 @@ class Search:
         if not solved:
             return tied[0]
         # The values of smooth curves are far more accurate than that.
-        margin = self.setting.value_accuracy / (50 if self.setting.domain.dimension == 2 else 3)
+        margin = self.setting.value_accuracy / (300 if self.setting.domain.dimension == 2 else 3)
         least = min(candidate.value for candidate in solved)
         return next(candidate for candidate in solved if candidate.value <= least + margin)
 
@@ -88,9 +93,7 @@ class Search:
 
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
-        solved = (
-            known.boundary for known in self._candidates if known.answer.status.startswith((AT_REST, SHORT_REACH))
-        )
+        solved = (known.boundary for known in self._candidates if known.answer.status.startswith(SOLVED))
         if any(alike(self.setting.domain, start, known) for known in solved):
             return
         if status := self._jump_status(start, rough_margin(start)):
@@ -100,6 +103,15 @@ class Search:
         if shape.boundary is not None and (status := self._jump_status(shape.boundary, 3 * self.setting.tolerance)):
             self._try_at_jump(shape.boundary.linear(), status)
         else:
+            self.add(self._with_reach_checked(shape))
+
+    def try_continuing(self, known: Boundary, contour: Boundary) -> None:
+        """Solve the law on the mesh of a nearby solution, if that has the contour's shape. It spares a remeshing."""
+        domain = self.setting.domain
+        if known.is_empty or may_jump(domain.classes) or not alike(domain, contour, known):
+            return
+        shape = self._equation(contour).continued(known)
+        if shape.status == AT_REST and shape.boundary is not None and not shape.boundary.is_empty:
             self.add(self._with_reach_checked(shape))
 
     def _try_at_jump(self, contour: Boundary, status: str) -> None:
@@ -124,18 +136,39 @@ class Search:
         except SolverError as error:
             self._trouble = status_of(error)
 
+    def try_mixing(self) -> None:
+        """Where another solution differs from the best in several places, it may be right in some of them."""
+        domain, tries = self.setting.domain, MOST_HYBRIDS[self.setting.domain.dimension]
+        met: list[Boundary] = []
+        for rival in sorted(self._candidates, key=lambda candidate: candidate.value):
+            shape = rival.boundary
+            if not rival.answer.status.startswith(SOLVED) or any(alike(domain, shape, other) for other in met):
+                continue
+            met.append(shape)
+            while tries and (best := self.best()) is not rival and not (best.boundary.is_empty or shape.is_empty):
+                for start in hybrids(best.boundary, shape, partial(is_felt, domain))[:tries]:
+                    tries -= 1
+                    self.try_start(start)
+                    if self.best() is not best:
+                        break
+                else:
+                    break
+
     def try_simpler(self) -> None:
         """Try the best set without each of its components, which can pay before the proposals show it."""
-        while 1 < (best := self.best()).boundary.component_count <= MOST_COMPONENTS_TRIED:
+        best = self.best()
+        if best.boundary.is_empty:  # a set that loses to a constant may still have a component that pays
+            best = min(self._candidates, key=lambda candidate: (candidate.boundary.is_empty, candidate.value))
+        while 1 < best.boundary.component_count <= MOST_COMPONENTS_TRIED:
             options = simplifications(best.boundary)
             values = [self.value(option) for option in options]
             if min(values, default=np.inf) > best.value - self.setting.value_accuracy:
                 return
             # The other components do not feel the loss, so they rest as before; only their reach can change.
             status = AT_REST if best.answer.status.startswith(SHORT_REACH) else best.answer.status
-            self.add(self._with_reach_checked(Answer(options[int(np.argmin(values))], status)))
-            if self.best() is best:
-                return
+            simpler = options[int(np.argmin(values))]
+            best = Candidate(self._with_reach_checked(Answer(simpler, status)), simpler, min(values))
+            self._candidates.append(best)
 
     def winner(self) -> Answer:
         """The best set, refined to the tolerance if it solves the law."""

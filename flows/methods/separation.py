@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flows.arrays import Floats, Mask
+from flows.arrays import Floats, Ints, Mask
 from flows.domain import Domain
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import nearest
@@ -30,16 +30,26 @@ def hausdorff(domain: Domain, first: Boundary, second: Boundary) -> float:
 
 
 def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:
-    """Whether two boundaries stay within a cell of `known` of each other, where the tolerance is promised."""
+    """Whether two boundaries stay within a cell of `known` of each other, wherever that is felt."""
     if rough.is_empty and known.is_empty:
         return rough.corner_inside == known.corner_inside
     if rough.is_empty or known.is_empty:
         return False
-    rough, known = rough.quadratic(), known.quadratic()
-    allowed = known.node_means(known.cell_sizes)
-    feet = nearest(known, promised_nodes(domain, rough))
-    chosen = _promised(domain, known)
-    return bool(
-        (feet.distances <= allowed[feet.nodes].max(axis=1)).all()
-        and np.isfinite(nearest(rough, known.points[chosen], within=allowed[chosen]).distances).all()
-    )
+    known = known.quadratic()
+    allowed = np.maximum(known.node_means(known.cell_sizes), np.median(rough.cell_sizes))
+    feet = nearest(known, rough.points[_felt_corners(domain, rough)])
+    if (feet.distances > allowed[feet.nodes].max(axis=1)).any():
+        return False
+    chosen = _felt_corners(domain, known)
+    return bool(np.isfinite(nearest(rough.quadratic(), known.points[chosen], within=allowed[chosen]).distances).all())
+
+
+def is_felt(domain: Domain, points: Floats) -> Mask:
+    """Where another course of a boundary counts as another shape. It is so at the densest point in any case."""
+    log_rho = domain.classes.log_rho(points)
+    return log_rho >= min(log_rho.max(), domain.log_significant) - 0.7 * domain.felt_depth
+
+
+def _felt_corners(domain: Domain, boundary: Boundary) -> Ints:
+    corners = np.flatnonzero(np.bincount(boundary.corners.ravel()))
+    return corners[is_felt(domain, boundary.points[corners])]

@@ -48,7 +48,13 @@ class Equation(ABC):
 
     def shape_from(self, start: Boundary) -> Answer:
         """The solution near a rough contour or a quadratic boundary, on a coarse mesh and with no error estimate."""
-        gauge = self.gauge(max(self.tolerance, FIRST_ACCURACY[start.dimension]))
+        return self._shape(start, self.gauge(max(self.tolerance, FIRST_ACCURACY[start.dimension])))
+
+    def continued(self, known: Boundary) -> Answer:
+        """The same from the solution of a nearby problem, whose mesh is already as fine as the tolerance needs."""
+        return self._shape(known, self.gauge(self.tolerance))
+
+    def _shape(self, start: Boundary, gauge: Gauge) -> Answer:
         try:
             boundary, at_rest = self._settled(start if start.is_quadratic else from_contour(start, gauge), gauge)
         except SolverError as error:

@@ -60,6 +60,12 @@ def certified(state: State, epsilon: float, effort: int, first_delta: float) -> 
     return certificate if state is certificate.state else Certificate.of(_steep(state, epsilon, least_delta), epsilon)
 
 
+def sketched(state: State, epsilon: float, first_delta: float) -> State:
+    """Collective. From a solved state, refine until the contour is resolved."""
+    limit = state.problem.mesh.cell_count + CELL_BUDGET[state.problem.mesh.dimension]
+    return _steep(_resolved(state, epsilon, 0, limit), epsilon, LEAST_DELTA * first_delta)
+
+
 def slope_holds(state: State) -> bool:
     """Collective. Whether |∇w| ≥ δ on the contour, wherever the tolerance applies."""
     mesh = state.problem.mesh
@@ -91,7 +97,7 @@ def _resolved(state: State, epsilon: float, effort: int, limit: int) -> State:
     rounds = VISITS * CELL_BUDGET[mesh.dimension] // mesh.cell_count
     for _ in range(min(max(rounds, effort > 0), MOST_ROUNDS)):
         mesh = state.problem.mesh
-        cells = _contour_cells(state, 2)
+        cells = _contour_cells(state, state.problem.domain.felt_depth)
         excess = _excess(state, cells, epsilon) * 2**effort
         few = mesh.total(np.count_nonzero(excess > 1)) <= STRAGGLERS * mesh.total(len(cells))
         if few and mesh.largest(excess) < 2:

@@ -84,7 +84,7 @@ class State:
         """Collective. Newton's method from this iterate."""
         problem, mesh = self.problem, self.problem.mesh
         w, z = self.w.copy(), self.z.copy()
-        watched = np.flatnonzero(problem.depths < 2)
+        watched = np.flatnonzero(problem.depths < problem.domain.felt_depth)
         owned = np.arange(len(w)) < mesh.nodes.owned
         with LinearSolver(mesh) as solver:
             for iteration in range(1, MOST_ITERATIONS + 1):
