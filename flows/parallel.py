@@ -1,6 +1,7 @@
 """Share independent work among MPI ranks, so that a failure on one never leaves the others waiting."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -103,4 +104,5 @@ def abort_on_failure() -> None:
 def _abort(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
     sys.__excepthook__(kind, error, trace)
     sys.stderr.flush()
+    time.sleep(0.5)  # the launcher drops what it has not passed on by the abort
     WORLD.Abort(1)

@@ -96,7 +96,7 @@ class _Run:
             with ledger.stage(name):
                 ledger.add([parallel.on_root(lambda: ledger.store(self.setting.solution(name, 0.0, self._origin())))])
         self.origin = ledger.row(name, 0.0)
-        self.proposer = bulk and Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
+        self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
 
     def _origin(self) -> Answer:
         setting = self.setting

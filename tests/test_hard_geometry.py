@@ -72,6 +72,16 @@ def test_a_stalk_leaves_its_wall():
     assert event.kind == "a rim meets or leaves a wall" and event.place == pytest.approx([0, 0, -1], abs=0.05)
 
 
+def test_two_discs_that_meet_in_a_valley_merge():
+    wide, narrow = (gaussians((0.5, [-1.5, 0], a), (0.5, [1.2, 0], b)) for a, b in ((0.7, 0.45), (0.5, 0.35)))
+    result = flows.solve(flows.Case(pair(wide, narrow), [0.5, 1.2], ["curvature"]))
+    _, apart, merged = result.solutions
+    assert [(row.status, row.components) for row in result.solutions] == [("ok", 2), ("ok", 2), ("ok", 1)]
+    (event,) = result.events
+    assert event.kind == "two parts merge" and 0.5 < event.epsilon < 1.2 and np.abs(event.place).max() < 0.2
+    assert merged.risk == pytest.approx(0.5, abs=1e-5) and merged.perimeter < apart.perimeter / 1000
+
+
 def test_a_loose_tolerance_does_not_lose_the_shape():
     for row in flows.solve(named_case("ball3", epsilon=[0.1], tolerance=1.0)).solutions:
         assert row.status == "ok" and row.risk == pytest.approx(0.214, abs=2e-3)

@@ -135,7 +135,9 @@ def self_intersections(boundary: Boundary) -> Ints:
     if boundary.is_empty:
         return np.empty(0, dtype=np.int64)
     tree = _tree(boundary)[0]
-    edges = unique_edges(tree.nodes[near_other_sheets(tree, len(tree.nodes) // len(boundary.cells))][:, EDGES[boundary.dimension - 1]])[0]
+    edges = unique_edges(
+        tree.nodes[near_other_sheets(tree, len(tree.nodes) // len(boundary.cells))][:, EDGES[boundary.dimension - 1]]
+    )[0]
     points = _spatial(boundary.points)
     leaves, enters = count_passages(tree, points[edges[:, 0]], points[edges[:, 1]], edges)
     return edges[leaves + enters > 0, 0]

@@ -40,19 +40,19 @@ def crossings(level: Level, starts: Floats, ends: Floats, precision: float) -> F
     return starts + shares[:, None] * steps
 
 
-def snapped(boundary: Boundary, level: Level, directions: Floats, reach: Floats) -> tuple[Boundary, Floats]:
+def snapped(boundary: Boundary, level: Level, directions: Floats, reach: Floats, sight: Floats) -> tuple[Boundary, Floats]:
     """Move each node along its outward direction towards the nearest zero of `level`, by at most its reach.
 
-    Also returns how far from the zero level each node may still be. A node with no zero in sight stays.
+    Also returns how far from the zero level each node may still be. A node with no zero within its `sight` stays.
     """
     start = boundary.points
     inside = level(start) > 0
     steps = np.where(inside, reach, -reach)[:, None] * directions
     ends, lost = start.copy(), np.ones(len(start), dtype=bool)
-    for share in (1 / 256, 1 / 32, 1 / 8, 1 / 3, 1, 2, 4):
+    for share in (1 / 256, 1 / 32, 1 / 8, 1 / 3, 1, 2, np.inf):
         if not lost.any():
             break
-        ends[lost] = np.clip(start[lost] + share * steps[lost], *boundary.box.T)
+        ends[lost] = np.clip(start[lost] + np.minimum(share, sight / reach)[lost, None] * steps[lost], *boundary.box.T)
         lost[lost] = (level(ends[lost]) > 0) == inside[lost]
     zeros = start.copy()
     zeros[~lost] = crossings(level, start[~lost], ends[~lost], 1e-9)

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.curving import centred, projected
+from flows.geometry.grid import regions
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded
 from flows.geometry.roughness import qualities, turning
@@ -18,6 +19,8 @@ from flows.methods.meshing import from_rough, well_meshed
 
 VANISHING, PINCH, MERGER = "a component vanishes", "a neck pinches", "two parts merge"
 AT_WALL = "a rim meets or leaves a wall"
+THIN_GAP = 1.2  # in cell sizes; what is left of a gap must be wide enough to mesh
+LEAST_SHEET = 100  # a thin gap with fewer nodes is a fold or a neck
 
 
 @dataclass(frozen=True)
@@ -50,12 +53,15 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
             trouble = worst if error.places is None else nearest(boundary, error.places).nodes.ravel()
     if not gauge.least_size:  # what is nearly as thin goes in the same operation
         trouble = np.union1d(trouble, np.flatnonzero(_pinching(boundary) * thinnest > 0.75))
+    sheets = _touching_sheets(boundary) if not gauge.least_size else trouble[:0]
+    trouble = np.union1d(trouble, sheets)
     # Cells that were refined for accuracy stay small.
     present = np.where(importance > 1e-2, 1.1 * boundary.node_means(boundary.cell_sizes), np.inf)
     sizes = gauge.first_sizes(boundary, importance, passes=0)
-    rebuilt = _operated(boundary, gauge, trouble, thinnest, graded(boundary, np.clip(present, sizes / 3, sizes)))
+    sizes = graded(boundary, np.clip(present, sizes / 3, sizes))
+    rebuilt = _operated(boundary, gauge, trouble, thinnest, sizes, may_cut=len(sheets) < LEAST_SHEET)
     if event := _what_happened(boundary, rebuilt, kind):
-        chief = trouble[np.argmax(importance[trouble])]
+        chief = trouble[np.argmax(gauge.domain.classes.log_rho(boundary.points[trouble]))]
         changes.append(Change(event, boundary.points[chief], importance[chief] == 1))
     return rebuilt, changes
 
@@ -125,24 +131,43 @@ def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
     return np.concatenate(list(kinds.values())), first
 
 
-def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats) -> Boundary:
+def _touching_sheets(boundary: Boundary) -> Ints:
+    """The nodes of the thin gaps in which the boundary has met itself.
+
+    A gap closes everywhere at almost the same time, so to mend only where cells cross would leave it in shreds.
+    """
+    if not len(crossing := self_intersections(boundary)):
+        return crossing
+    within = THIN_GAP * boundary.node_means(boundary.cell_sizes)
+    feet = nearest(boundary, boundary.points, -boundary.normals, within)
+    thin = np.isfinite(feet.distances) & (dot(feet.normals, boundary.normals) < -0.8)
+    gap = regions(boundary.cells, thin)
+    touched = np.concatenate([crossing, feet.nodes[crossing[thin[crossing]]].ravel()])
+    return np.flatnonzero(thin & np.isin(gap, gap[touched]))
+
+
+def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats, may_cut: bool) -> Boundary:
     """Cut the trouble out if that leaves a sound surface; otherwise contour the whole boundary again."""
     # Cells that have run into each other hide any finer detail.
     thinnest[trouble] = np.maximum(thinnest[trouble], old.node_means(old.cell_sizes)[trouble] / 2)
     away, source = KDTree(old.points[trouble]).query(old.points)
     extent = away / thinnest[trouble][source]
-    sizes = np.maximum(sizes, np.where(extent < 4, 0.8 * thinnest[trouble][source], 0))
+    blur = np.where(extent < 4, thinnest[trouble][source], 0)
+    sizes = np.maximum(sizes, 0.8 * blur)
 
     def restored(rough: Boundary, margin: float) -> Boundary:
         """Remesh, and beyond the margin around the trouble go back onto the old, precise shape."""
         rough = _without_vanished(rough, gauge)[0]
+        if not rough.is_empty:  # the operation leaves crumbs below its own resolution
+            crumbs = component_diameters(rough) < 4 * rough.component_maxima(nearest(old, rough.points).least(blur))
+            rough = dropped(rough, crumbs, gauge)[0]
         if rough.is_empty:
             return Boundary.empty(rough.box, rough.corner_inside)
         mesh = from_rough(rough, nearest(old, rough.points).least(sizes), gauge)
         intact = old.restricted((extent > margin)[old.cells].all(axis=1))
         return mesh if intact.is_empty else centred(projected(mesh, intact))
 
-    capped = cut_and_capped(old, trouble) if old.dimension == 3 and not _beyond_walls(old).any() else None
+    capped = cut_and_capped(old, trouble) if may_cut and old.dimension == 3 and not _beyond_walls(old).any() else None
     if capped is not None and not len(self_intersections(capped)):
         with suppress(RemeshError):
             if (result := restored(capped, 3)).is_empty or is_sound(result):

@@ -19,7 +19,7 @@ from flows.results import OK, Solution
 LARGEST_GAP = {2: 1e-3, 3: 5e-3}
 # … and the points of the first lattice.
 LATTICE_POINTS = {2: 40_000, 3: 200_000}
-# An interpolated bound must leave at most this share of the largest gap; otherwise the budget gets a certificate of its own.
+# An interpolated bound may leave this share of the largest gap; beyond it, the budget gets a certificate of its own.
 INTERPOLATED_SHARE = 0.6
 
 

@@ -200,7 +200,9 @@ class Search:
             return answer
         lack = np.maximum(*(short_of_reach(boundary, side, self.epsilon) for side in (1, -1)))
         lack *= Gauge(self.setting.domain.around(boundary.points), 1).importance(boundary.points)
-        if lack.max() <= self.setting.tolerance:
+        # A coarse shape is judged coarsely, so that one which nearly passes is still refined.
+        coarse = FIRST_ACCURACY[boundary.dimension] if answer.error is None else 0
+        if lack.max() <= max(self.setting.tolerance, coarse):
             return answer
         place = self.setting.place(boundary.points[lack.argmax()])
         return Answer(boundary, f"{SHORT_REACH} {place}")

@@ -136,7 +136,8 @@ class BayesEquation(Equation):
         reach = (
             boundary.node_means(boundary.cell_sizes) * np.clip(np.cbrt(importance / (50 * gauge.accuracy)), 0.06, 1) / 2
         )
-        moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach)
+        sight = np.where(reach * importance > gauge.accuracy / 4, 4 * reach, reach)
+        moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach, sight)
         return moved, float((doubt * importance).max())
 
     def solved(self, contour: Boundary) -> Answer:

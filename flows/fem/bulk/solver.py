@@ -77,7 +77,10 @@ class BulkSolution(Sketch):
     def of(certificate: Certificate) -> "BulkSolution":
         """Collective."""
         state = certificate.state
-        slope_ok, is_tight = state.level == 0 and slope_holds(state), certificate.gap < GAP[state.problem.mesh.dimension]
+        slope_ok, is_tight = (
+            state.level == 0 and slope_holds(state),
+            certificate.gap < GAP[state.problem.mesh.dimension],
+        )
         return BulkSolution(state, certificate.epsilon, certificate, slope_ok, is_tight)
 
     def lower_bound(self) -> float:
