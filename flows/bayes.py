@@ -4,11 +4,11 @@ from functools import partial
 
 import numba
 import numpy as np
-from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
 from flows.densities.classes import LOG_ZERO, Classes
 from flows.densities.landmarks import Landmarks
+from flows.densities.shore import shore_of
 from flows.domain import SIGNIFICANT_SHARE, Domain, log_floor_for
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import CLEARANCE, crossed_edges
@@ -21,7 +21,14 @@ TIE = 1e-12
 
 
 def bayes_level(classes: Classes) -> Level:
-    return lambda points: classes.log_ratio(points) + TIE
+    def level(points: Floats) -> Floats:
+        log0, log1 = classes.log_f(0, points), classes.log_f(1, points)
+        values, void = log1 - log0, np.maximum(log0, log1) < LOG_ZERO / 2
+        if void.any() and (shore := shore_of(classes)) is not None:
+            values[void] = shore.continued(points[void])
+        return values + TIE
+
+    return level
 
 
 def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
@@ -73,15 +80,10 @@ def _log_peak(classes: Classes, grid: Grid, log_negligible: float) -> float | No
 def _contour(classes: Classes, grid: Grid, log_negligible: float) -> Boundary:
     level, log_rho = bayes_level(classes), classes.log_rho(grid.points)
     inside = level(grid.points) > 0
-    void = log_rho < LOG_ZERO / 2
-    if void.any() and not void.all():
-        inside[void] = inside[~void][KDTree(grid.points[~void]).query(grid.points[void])[1]]
     inside = _without_specks(grid, inside, log_rho >= log_negligible)
     edges, facets = crossed_edges(grid.points, grid.cells, inside.astype(float))
     starts, ends = grid.points[edges.T]
-    points = (starts + ends) / 2
-    solid = ~void[edges].any(axis=1)
-    points[solid] = crossings(level, starts[solid], ends[solid], 1e-3)
+    points = crossings(level, starts, ends, 1e-3)
     points += 2 * CLEARANCE * ((starts + ends) / 2 - points)
     return Boundary(points, facets, grid.box, bool(inside[grid.highest_corner]))
 

@@ -133,6 +133,8 @@ class BayesEquation(Equation):
         directions = unit(np.where(boundary.on_walls.any(axis=2), 0, boundary.normals))
         # In the tails the mesh is too coarse for creases and thin sheets, and must not be drawn into them.
         importance = gauge.importance(boundary.points)
+        if self.domain.classes.support is not None:  # a node beyond the edge of the support shapes its whole cell
+            importance = np.maximum(importance, boundary.node_means(importance[boundary.cells].max(axis=1)))
         reach = (
             boundary.node_means(boundary.cell_sizes) * np.clip(np.cbrt(importance / (50 * gauge.accuracy)), 0.06, 1) / 2
         )
