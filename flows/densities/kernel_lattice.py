@@ -10,10 +10,11 @@ import math
 import numba
 import numpy as np
 
-from flows.arrays import Floats
+from flows.arrays import Floats, Ints
+from flows.densities.kernel_block import block_moments
 from flows.densities.mixture import FASTMATH
 
-# By dimension: the spacing, the nodes of a stencil along an axis, and the most nodes along an axis.
+# By dimension: the spacing, the nodes of a stencil along an axis (a multiple of 8), and the most nodes along an axis.
 LAYOUTS = {1: (0.4, 32, 1_000_000), 2: (0.5, 24, 2000), 3: (0.625, 16, 200)}
 MARGIN = 3.0  # stencils fit this far beyond the outermost points
 # Below this share of the largest sum, the nodes outside a stencil begin to matter.
@@ -37,7 +38,9 @@ class KernelLattice:
         _spread(self.masses, inner - self.origin, weights[~self.outlying], self.spacing, self.width)
         # For each k, the marginal masses of the first k axes, summed up along the last of them.
         marginals = (self.masses.reshape(shape).sum(axis=tuple(range(k, d))) for k in range(1, d + 1))
-        self.running = [np.cumsum(m, axis=-1).reshape((1,) * (3 - m.ndim) + m.shape) for m in marginals]
+        # They go on for a stencil's width at both ends, where they are constant.
+        padded = (np.pad(np.array(m, ndmin=3), [(0, 0), (0, 0), (self.width, self.width)]) for m in marginals)
+        self.running = [np.cumsum(m, axis=-1) for m in padded]
         _spread(self.masses, nodes[self.outlying] - self.origin, weights[self.outlying], self.spacing, self.width)
         self.least = TRUSTED * self.masses.max() / self.spacing**d
 
@@ -50,12 +53,12 @@ class KernelLattice:
         return _cumulative(self.running[k - 1], points / self.spacing - self.origin[:k], self.spacing, self.width)
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
-def _stencil(place: Floats, spacing: float, width: int, first: np.ndarray, factors: Floats) -> None:
+@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+def _stencil(places: Floats, point: int, spacing: float, first: Ints, factors: Floats) -> None:
     """Along each axis, the first node near a place, and N(distance; ½) at each node. Missing axes come first."""
-    shrink = math.exp(-2 * spacing**2)
-    for axis in range(3 - len(place), 3):
-        at = min(max(place[axis - 3 + len(place)], -1e9), 1e9)
+    shrink, width, missing = math.exp(-2 * spacing**2), factors.shape[1], 3 - places.shape[1]
+    for axis in range(missing, 3):
+        at = min(max(places[point, axis - missing], -1e9), 1e9)
         first[axis] = math.floor(at) - width // 2 + 1
         offset = (first[axis] - at) * spacing
         value, ratio = math.exp(-(offset**2)) / math.sqrt(math.pi), math.exp(-spacing * (2 * offset + spacing))
@@ -69,7 +72,7 @@ def _stencil(place: Floats, spacing: float, width: int, first: np.ndarray, facto
 def _spread(masses: Floats, places: Floats, weights: Floats, spacing: float, width: int) -> None:
     first, factors = np.zeros(3, np.int64), np.ones((3, width))
     for point in range(len(places)):
-        _stencil(places[point], spacing, width, first, factors)
+        _stencil(places, point, spacing, first, factors)
         low, high = max(-first[2], 0), min(masses.shape[2] - first[2], width)
         if low >= high:
             continue
@@ -86,33 +89,21 @@ def _spread(masses: Floats, places: Floats, weights: Floats, spacing: float, wid
 def _gather(masses: Floats, places: Floats, spacing: float, width: int) -> tuple[Floats, Floats]:
     count, d = places.shape
     sums, gradients = np.zeros(count), np.zeros((count, d))
-    first, factors, ramp = np.zeros(3, np.int64), np.ones((3, width)), np.empty(width)
+    first, factors = np.zeros(3, np.int64), np.ones((3, width))
     spans = (width if d > 2 else 1, width if d > 1 else 1, width)
     for point in range(count):
-        _stencil(places[point], spacing, width, first, factors)
-        if first.min() < 0 or max([first[axis] + spans[axis] - masses.shape[axis] for axis in range(3)]) > 0:
+        _stencil(places, point, spacing, first, factors)
+        fits = True
+        for axis in range(3):
+            fits &= 0 <= first[axis] <= masses.shape[axis] - spans[axis]
+        if not fits:
             continue
-        for k in range(width):
-            ramp[k] = k * factors[2, k]
-        total = along_i = along_j = along_k = 0.0
-        for i in range(spans[0]):
-            for j in range(spans[1]):
-                row = masses[first[0] + i, first[1] + j, first[2] : first[2] + width]
-                plain = ramped = 0.0
-                for k in range(width):
-                    plain += row[k] * factors[2, k]
-                    ramped += row[k] * ramp[k]
-                factor = factors[0, i] * factors[1, j]
-                total += factor * plain
-                along_i += factor * plain * i
-                along_j += factor * plain * j
-                along_k += factor * ramped
-        sums[point] = total
+        moments = block_moments(masses, (first[0], first[1], first[2]), factors, (0, 0), spans[:2])
+        sums[point] = moments[0]
         # ∇ exp(−|x − node|²) = 2 (node − x) exp(−|x − node|²)
-        moments = (along_i, along_j, along_k)
         for axis in range(d):
             offset = first[3 - d + axis] - places[point, axis]
-            gradients[point, axis] = 2 * spacing * (moments[3 - d + axis] + offset * total)
+            gradients[point, axis] = 2 * spacing * (moments[4 - d + axis] + offset * moments[0])
     return sums, gradients
 
 
@@ -120,17 +111,15 @@ def _gather(masses: Floats, places: Floats, spacing: float, width: int) -> tuple
 def _cumulative(running: Floats, places: Floats, spacing: float, width: int) -> Floats:
     """By parts, Σₖ mₖ Φₖ = Σₖ (m₀ + … + mₖ)(Φₖ − Φₖ₊₁), whose terms vanish outside the stencil."""
     result = np.zeros(len(places))
-    first, factors, steps = np.zeros(3, np.int64), np.ones((3, width)), np.empty(width + 1)
+    first, factors = np.zeros(3, np.int64), np.ones((3, width))
     for point in range(len(places)):
-        _stencil(places[point], spacing, width, first, factors)
+        _stencil(places, point, spacing, first, factors)
         before = 1.0
-        for k in range(width + 1):
+        for k in range(1, width + 1):
             after = math.erfc((first[2] + k - places[point, -1]) * spacing) / 2 if k < width else 0.0
-            steps[k], before = before - after, after
-        for i in range(max(-first[0], 0), min(running.shape[0] - first[0], width)):
-            for j in range(max(-first[1], 0), min(running.shape[1] - first[1], width)):
-                row, total = running[first[0] + i, first[1] + j], 0.0
-                for k in range(max(1 - first[2], 0), width + 1):
-                    total += row[min(first[2] + k - 1, len(row) - 1)] * steps[k]
-                result[point] += factors[0, i] * factors[1, j] * total
+            factors[2, k - 1], before = before - after, after
+        lows = max(-first[0], 0), max(-first[1], 0)
+        highs = min(running.shape[0] - first[0], width), min(running.shape[1] - first[1], width)
+        start = min(max(first[2] + width, 0), running.shape[2] - width)
+        result[point] = block_moments(running, (first[0], first[1], start), factors, lows, highs)[0]
     return result
