@@ -1,5 +1,7 @@
 """The `flows` command."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -30,6 +32,10 @@ app.command()(example)
 
 
 def main() -> None:
+    # Nearly all objects come from imports and live to the end. Full collections, and those at exit, would search them
+    # in vain; young cycles, which may hold large arrays, are still freed soon.
+    gc.set_threshold(2000, 10, 1000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a locale with no ε must not end a finished run
     try:

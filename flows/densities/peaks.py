@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import combinations, product
 
 import numpy as np
-from scipy.ndimage import maximum_filter, minimum_filter
 
 from flows.arrays import Floats
 
@@ -29,6 +28,8 @@ def heights(profile: Profile, box: Floats, points: Floats) -> Floats:
 
 def summits(profile: Profile, box: Floats) -> Floats:
     """The highest local maxima on a grid, each followed uphill, so that a peak between the grid's points is found."""
+    from scipy.ndimage import maximum_filter, minimum_filter
+
     grid = survey_points(box)
     values = heights(profile, box, grid)
     tops = (values == maximum_filter(values, 3)) & (values > minimum_filter(values, 3))
