@@ -17,6 +17,10 @@ from flows.empirical.pairing.tree import Tree, build_tree, merge_duplicates, sor
 # How far a source's label may rise before it waits for exact labels. Most mass that gets so far cannot be placed at
 # all, and would only displace other mass over and over; with unequal masses that costs a factor of hundreds.
 _MOST_RISE = 2
+# For the same reason a round moves only the mass nearest to room: this many times what the round before it placed,
+# and that of at least this share of the sources, to pay for the exact labels.
+_HOPE = 3.0
+_LEAST_SHARE = 1 / 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +79,18 @@ class PairingSolver:
         labels = np.full((trees[SINK].blocks, LANES), UNREACHED, dtype=np.int32)
         sink_labels = labels.ravel()[: len(trees[SINK].points)]
         queue, pending = np.empty(len(floors), dtype=np.int64), np.empty(DEEPEST, dtype=np.int64)
+        excess, before = self._flow.spare[SOURCE], np.inf
         while True:
             tidy(self._flow)
             relabel(self._flow, trees, reach, floors, sink_labels)
-            active = np.flatnonzero((floors < UNREACHED) & (self._flow.spare[SOURCE] > 0))
+            active = np.flatnonzero((floors < UNREACHED) & (excess > 0))
             if len(active) == 0:
                 self._steps = floors, sink_labels
                 return
+            left, steps = float(excess.sum()), floors[active]
+            by_mass = np.searchsorted(np.bincount(steps, excess[active]).cumsum(), _HOPE * (before - left))
+            by_count = np.searchsorted(np.bincount(steps).cumsum(), _LEAST_SHARE * len(floors))
+            active, before = active[steps <= max(by_mass, by_count)], left
             self._flow = _with_room(self._flow, (len(floors) + len(sink_labels)) // 2 + 1)
             queue[: len(active)] = active
             label_boxes(trees[SINK], labels)
