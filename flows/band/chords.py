@@ -9,7 +9,8 @@ import math
 import numba
 import numpy as np
 
-from flows.arrays import Floats, Ints
+from flows.arrays import Floats
+from flows.band.facets import Facets, inlined, is_clear
 
 type Vector = tuple[float, float, float]
 
@@ -34,13 +35,19 @@ def _capsule(a: Vector, b: Vector, epsilon: float, low: float, high: float) -> t
     return low, high
 
 
+@inlined
+def _is_left(area: float, a: Vector, b: Vector) -> bool:
+    """A line exactly through an edge passes one of the two triangles that share it."""
+    return area > 0 if area != 0 else (a[1], a[2]) < (b[1], b[2])
+
+
 @numba.njit(cache=True, error_model="numpy")
 def _piercing(a: Vector, b: Vector, c: Vector, y: float, z: float) -> float:
     """The x at which the line through (y, z) meets a triangle; NaN if it misses."""
     first = (b[1] - y) * (c[2] - z) - (b[2] - z) * (c[1] - y)
     second = (c[1] - y) * (a[2] - z) - (c[2] - z) * (a[1] - y)
     third = (a[1] - y) * (b[2] - z) - (a[2] - z) * (b[1] - y)
-    if min(first, second, third) < 0 < max(first, second, third):
+    if not _is_left(first, b, c) == _is_left(second, c, a) == _is_left(third, a, b):
         return np.nan
     return (first * a[0] + second * b[0] + third * c[0]) / (first + second + third)
 
@@ -60,8 +67,10 @@ def _facet_chord(a: Vector, b: Vector, c: Vector, normal: Vector, epsilon: float
     return low, high, _piercing(a, b, c, 0.0, 0.0)
 
 
-@numba.njit(cache=True, inline="always")
-def _matters(boxes: Floats, box: int, y: float, z: float, epsilon: float, covered: Floats, count: int) -> bool:
+@inlined
+def _matters(
+    boxes: Floats, discs: Floats, box: int, y: float, z: float, epsilon: float, covered: Floats, count: int
+) -> bool:
     """Whether what is in a box can cross the line, or add to the intervals covered so far."""
     gap = max(boxes[box, 0, 1] - y, y - boxes[box, 1, 1], 0.0) ** 2
     gap += max(boxes[box, 0, 2] - z, z - boxes[box, 1, 2], 0.0) ** 2
@@ -69,11 +78,16 @@ def _matters(boxes: Floats, box: int, y: float, z: float, epsilon: float, covere
         return gap == 0
     half, fresh = math.sqrt(epsilon**2 - gap), True
     for i in range(count):
-        fresh &= (boxes[box, 0, 0] - half < covered[i, 0]) | (boxes[box, 1, 0] + half > covered[i, 1])
+        # A ball whose centre lies between the ends of an interval passes an end only if it holds that end.
+        low, high = covered[i, 0], covered[i, 1]
+        below, above = boxes[box, 0, 0] - low, high - boxes[box, 1, 0]
+        if below >= 0 and above >= 0:
+            clear = below >= half or is_clear(discs, box, low, y, z, epsilon)
+            fresh = not (clear and (above >= half or is_clear(discs, box, high, y, z, epsilon)))
     return fresh
 
 
-@numba.njit(cache=True, inline="always")
+@inlined
 def _cover(covered: Floats, count: int, low: float, high: float) -> int:
     """Add an interval to `count` disjoint ones, and return their new number."""
     kept = 0
@@ -88,16 +102,16 @@ def _cover(covered: Floats, count: int, low: float, high: float) -> int:
 
 
 @numba.njit(cache=True, error_model="numpy")
-def band_chords(
-    corners: Floats, normals: Floats, facet_boxes: Floats, ranges: Ints, boxes: Floats, lines: Floats, epsilon: float
-) -> Floats:
-    """Rows (line, low, high): the intervals within ε of the facets, cut where they cross one.
+def band_chords(facets: Facets, lines: Floats, epsilon: float) -> Floats:
+    """Rows (line, low, high, two sums of steps): the intervals within ε of the facets, cut where they cross one.
 
     With ε = 0 they are the whole lines, cut in the same way. `lines` holds (y, z).
-    `ranges` and `boxes` are the tree of `bounding_boxes`.
+    The sums are over the facets that the line has crossed before the interval.
     """
-    pieces = [(0.0, 0.0, 0.0)]
-    covered, crossings = np.empty((len(corners) + 1, 2)), np.empty(len(corners))
+    corners, normals, steps, ranges, boxes, discs = facets
+    nodes = len(ranges) - len(corners)
+    pieces = [(0.0, 0.0, 0.0, 0.0, 0.0)]
+    covered, crossings = np.empty((len(corners) + 1, 2)), np.empty((len(corners), 3))
     stack, last = np.empty(128, dtype=np.int64), corners.shape[1] - 1
     for line in range(len(lines)):
         y, z = lines[line, 0], lines[line, 1]
@@ -107,9 +121,9 @@ def band_chords(
         while top:
             top -= 1
             node = stack[top]
-            if not _matters(boxes, node, y, z, epsilon, covered, count):
+            if not _matters(boxes, discs, node, y, z, epsilon, covered, count):
                 continue
-            if node < len(boxes) // 2:
+            if node < nodes // 2:
                 # The nearer child first: its long intervals let more of the other be skipped.
                 lead = 0.0
                 for child, sign in ((2 * node + 1, 1.0), (2 * node + 2, -1.0)):
@@ -119,7 +133,7 @@ def band_chords(
                 top += 2
                 continue
             for f in range(ranges[node, 0], ranges[node, 1]):
-                if not _matters(facet_boxes, f, y, z, epsilon, covered, count):
+                if not _matters(boxes, discs, nodes + f, y, z, epsilon, covered, count):
                     continue
                 a = corners[f, 0, 0], corners[f, 0, 1] - y, corners[f, 0, 2] - z
                 b = corners[f, 1, 0], corners[f, 1, 1] - y, corners[f, 1, 2] - z
@@ -128,15 +142,21 @@ def band_chords(
                 if low < high:
                     count = _cover(covered, count, low, high)
                 if not math.isnan(crossing):
-                    crossings[crossed] = crossing
+                    crossings[crossed, 0], crossings[crossed, 1], crossings[crossed, 2] = (
+                        crossing,
+                        steps[f, 0],
+                        steps[f, 1],
+                    )
                     crossed += 1
         for i in range(count):
             low = covered[i, 0]
             while low < covered[i, 1]:
-                high = covered[i, 1]
+                high, first, second = covered[i, 1], 0.0, 0.0
                 for j in range(crossed):
-                    if low < crossings[j] < high:
-                        high = crossings[j]
-                pieces.append((float(line), low, high))
+                    if crossings[j, 0] <= low:
+                        first, second = first + crossings[j, 1], second + crossings[j, 2]
+                    else:
+                        high = min(high, crossings[j, 0])
+                pieces.append((float(line), low, high, first, second))
                 low = high
     return np.array(pieces)[1:]

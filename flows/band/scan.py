@@ -12,16 +12,16 @@ from itertools import product
 import numpy as np
 from scipy.spatial import KDTree
 
-from flows.arrays import Floats, Mask
+from flows.arrays import Floats, Ints, Mask
 from flows.band.chords import band_chords
+from flows.band.facets import Facets
 from flows.band.rays import line_masses
 from flows.densities.classes import Classes
 from flows.densities.landmarks import Landmarks
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
 from flows.geometry.element import EDGES, NODES, barycentric
-from flows.geometry.facet_tree import bounding_boxes
 from flows.geometry.grid import Grid, diameters
-from flows.geometry.locator import encloses
+from flows.geometry.locator import windings
 from flows.geometry.quadrature import CLOSED_RULES, cell_integrals
 
 # By dimension: curved cells are halved until they are flat enough, or would give more facets than this.
@@ -34,25 +34,14 @@ MOST_DETAILS = 1_000_000
 def scanned_mass(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
     """The mass of f₀ outside A, and of f₁ inside it, within ε of a quadratic boundary."""
     mesh = _flattened(boundary, accuracy)
-
-    def counted(points: Floats) -> tuple[Mask, Mask]:
-        inside = encloses(mesh, points)
-        return ~inside, inside
-
     walls = mesh.box if len(mesh.rim) else classes.support
-    return _Scan(classes, mesh.points[mesh.cells], epsilon, walls, counted, accuracy).total()
+    return _Scan(classes, [mesh], epsilon, walls, lambda inside: (~inside[0], inside[0]), accuracy).total()
 
 
 def scanned_disagreement(classes: Classes, first: Boundary, second: Boundary, accuracy: float) -> float:
     """ρ(A △ B), for quadratic boundaries in one box."""
-    meshes = _flattened(first, accuracy), _flattened(second, accuracy)
-
-    def counted(points: Floats) -> tuple[Mask, Mask]:
-        differ = encloses(meshes[0], points) != encloses(meshes[1], points)
-        return differ, differ
-
-    facets = np.concatenate([mesh.points[mesh.cells] for mesh in meshes])
-    return _Scan(classes, facets, 0.0, first.box, counted, accuracy).total()
+    meshes = [_flattened(first, accuracy), _flattened(second, accuracy)]
+    return _Scan(classes, meshes, 0.0, first.box, lambda inside: (inside[0] != inside[1],) * 2, accuracy).total()
 
 
 def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
@@ -71,28 +60,30 @@ def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
 
 
 class _Scan:
-    """The pieces of lines within ε of the facets or, with ε = 0, all. `counted` tells where f₀ and f₁ count."""
+    """The pieces of lines within ε of one or two meshes or, with ε = 0, all.
+
+    From whether pieces lie in the set of each mesh, `counted` tells where f₀ and f₁ count.
+    """
 
     def __init__(
         self,
         classes: Classes,
-        facets: Floats,
+        meshes: list[Boundary],
         epsilon: float,
         walls: Floats | None,
-        counted: Callable[[Floats], tuple[Mask, Mask]],
+        counted: Callable[[list[Mask]], tuple[Mask, Mask]],
         accuracy: float,
     ) -> None:
+        facets = np.concatenate([mesh.points[mesh.cells] for mesh in meshes])
         self.classes, self.facets, self.epsilon, self.accuracy = classes, facets, epsilon, accuracy
-        self._walls, self._counted = walls, counted
+        self._meshes, self._walls, self._counted = meshes, walls, counted
         d = classes.dimension
         # Along a flat face the lines' mass would jump, so they take a direction that no face is likely to hold.
         frame = np.linalg.qr(np.sqrt([[2.0, 3.0, 5.0], [13.0, 1.0, 7.0], [6.0, 17.0, 1.0]])[:d, :d])[0].T
         self.along, self.across = frame[0], frame[1:]
-        corners = facets @ np.pad(frame.T, [(0, 0), (0, 3 - d)])
-        corners = corners[KDTree(corners.mean(axis=1), leafsize=2).indices]
-        normals = unit(area_vectors(corners[:, 1:] - corners[:, :1])) if d == 3 else np.zeros((len(corners), 3))
-        facet_boxes = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
-        self._tree = corners, normals, facet_boxes, *bounding_boxes(corners)
+        self._facing = unit(area_vectors(facets[:, 1:] - facets[:, :1])) @ self.along
+        owners = np.eye(2)[: len(meshes)].repeat([len(mesh.cells) for mesh in meshes], axis=0)
+        self._tree = Facets.of(facets @ frame.T, -np.sign(self._facing)[:, None] * owners)
         self._landmarks = [density.landmarks() for density in classes.densities]
         marks = classes.landmarks
         self._peaks = Landmarks(
@@ -122,13 +113,13 @@ class _Scan:
         # Neighbouring cells share the places on their rims.
         distinct, index = np.unique(places @ np.array([1, 1j])[: places.shape[1]], return_inverse=True)
         places = np.column_stack([distinct.real, distinct.imag])
-        pieces = band_chords(*self._tree, places, float(self.epsilon))
-        lines, ends = pieces[:, 0].astype(np.int64), pieces[:, 1:]
+        pieces = band_chords(self._tree, places, float(self.epsilon))
+        lines, ends = pieces[:, 0].astype(np.int64), pieces[:, 1:3]
         starts = places[lines, : len(self.across)] @ self.across
         if self._walls is not None:
             low, high = np.sort((self._walls - starts[:, :, None]) / self.along[:, None]).T
             ends = np.clip(ends, low.max(axis=0)[:, None], high.min(axis=0)[:, None])
-        counted = self._counted(starts + ends.mean(axis=1)[:, None] * self.along)
+        counted = self._counted(self._inside(lines, starts, ends, pieces[:, 3:]))
         result = np.zeros(len(places))
         for label, landmarks in enumerate(self._landmarks):
             chosen = np.flatnonzero(counted[label] & (ends[:, 0] < ends[:, 1]))
@@ -138,13 +129,24 @@ class _Scan:
             result += np.bincount(lines[chosen], masses, len(places))
         return result[index]
 
+    def _inside(self, lines: Ints, starts: Floats, ends: Floats, steps: Floats) -> list[Mask]:
+        """Whether each piece lies in each set. The longest of a line is located, and its crossings tell the rest."""
+        sizes, is_first = ends[:, 1] - ends[:, 0], np.diff(lines, prepend=-1) > 0
+        anchors, line = np.lexsort((-sizes, lines))[is_first], np.cumsum(is_first) - 1
+        points = starts[anchors] + ends[anchors].mean(axis=1)[:, None] * self.along
+        return [
+            (mesh.corner_inside + windings(mesh, points) - sums[anchors])[line] + sums > 0
+            for mesh, sums in zip(self._meshes, steps.T, strict=False)
+        ]
+
     def _coarseness(self, cells: Floats) -> Floats:
         """Above 1 where a peak, or the band of something thin, could hide between the lines. Cells have one size."""
         corners = cells[:, : self.classes.dimension]
         size = diameters(corners[:1])[0]
         result = self._peaks.coarseness(corners) / 2
         if (thin := self._widths < size / 2).any():
-            gaps = KDTree(self._details[thin]).query(corners.mean(axis=1), distance_upper_bound=0.7 * size)[0]
+            tree = KDTree(self._details[thin], balanced_tree=False, compact_nodes=False)
+            gaps = tree.query(corners.mean(axis=1), distance_upper_bound=0.7 * size)[0]
             result[np.isfinite(gaps)] = 2
         return result
 
@@ -155,8 +157,7 @@ class _Scan:
         sizes = length(ends[:, :, 1] - ends[:, :, 0])
         start, end = ends[np.arange(len(ends)), sizes.argmax(axis=1)].transpose(1, 0, 2)
         # Seen edge-on, a facet is narrow; there the lines' mass has a ridge.
-        facing = np.abs(unit(area_vectors(self.facets[:, 1:] - self.facets[:, :1])) @ self.along)
-        widths = 2 * self.epsilon + sizes.min(axis=1) * np.maximum(facing, 0.1 if self.epsilon else 1)
+        widths = 2 * self.epsilon + sizes.min(axis=1) * np.maximum(np.abs(self._facing), 0.1 if self.epsilon else 1)
         counts = np.minimum(np.ceil(sizes.max(axis=1) / widths), 1 + MOST_DETAILS // len(ends)).astype(np.int64)
         facets = np.arange(len(ends)).repeat(counts)
         shares = (np.arange(len(facets)) - (np.cumsum(counts) - counts)[facets] + 0.5) / counts[facets]
