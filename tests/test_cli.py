@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -181,3 +182,15 @@ def test_an_ascii_terminal_gets_the_closing_table(tmp_path):
     command = ["flows", "run", LINE, "-o", tmp_path, "--epsilon", "0.1", "--methods", "flow"]
     ended = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert ended.returncode == 0 and "report.html" in ended.stdout
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_run_outlives_the_reader_of_its_output(tmp_path, unbuffered):
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPIPE])  # other tests call the command in this process
+    command = ["flows", "run", LINE.with_name("ball2.toml"), "-o", tmp_path, "--epsilon", "0.1", "--methods", "flow"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as process:
+        assert process.stdout.readline() == b"1 of 2 rows done\n"
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 0
+    assert [row["status"] for row in summary(tmp_path)] == ["ok", "ok"] and (tmp_path / "report.html").exists()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from flows.commands.failure import block_pipe_signal
 from flows.commands.options import (
     ClassNames,
     DensityKind,
@@ -45,6 +46,7 @@ def run(
     Options take the place of a case file's values. Under mpirun the ranks share the work.
     """
     require_solvers()
+    block_pipe_signal()
     from flows import parallel
     from flows.commands import terminal
     from flows.commands.source import read_case

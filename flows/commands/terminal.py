@@ -1,5 +1,6 @@
 """What `flows run` shows while it works and when it ends."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,9 +20,15 @@ if TYPE_CHECKING:
 HEADINGS = ("ε", "L₀", "L₀ + ε Per", "L_ε", "bound", "parts", "error")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader has left, as `head` does. The folder is what counts, so the run goes on unheard."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def _console() -> Console:
     # Without markup, brackets and colons in users' names stay as they are.
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def print_opening(case: "Case") -> None:
@@ -45,7 +52,7 @@ def progress_bar(shown: bool) -> Iterator[Callable[[int, int, str], None]]:
             nonlocal printed
             if done > printed:
                 printed = done
-                print(f"{done} of {total} rows done", flush=True)
+                _console().print(f"{done} of {total} rows done")
 
         yield print_line
         return
