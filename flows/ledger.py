@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,6 +59,12 @@ class Ledger:
         rows = [*(entry.solution for entry in self._entries.values()), *others]
         known = [row for row in rows if row.method == "bayes" or (row.method in MINIMISERS and row.status == OK)]
         return min(known, key=lambda row: (abs(row.epsilon - epsilon), row.method != method))
+
+    def pairs(self) -> list[tuple[Solution, Solution]]:
+        """Each two methods' rows that have a set at the same ε."""
+        case = self._case
+        reached = [[row for method in case.methods if (row := self.row(method, e)).boundary] for e in case.epsilon]
+        return [pair for rows in reached for pair in combinations(rows, 2)]
 
     def store(self, solution: Solution, events: Iterable[Event] = ()) -> Entry:
         """Write a row on the rank that found it. It counts once every rank has added the entry."""

@@ -108,7 +108,7 @@ def do_task(solver: str, problem: str, reference_file: str | None, targets: list
 
 def start_up(solver: str, classes: flows.Classes) -> dict:
     """The seconds by which the first solve of a process exceeds the second, once the modules are loaded."""
-    __import__("flows.runner" if solver == "flows" else race.PEERS[solver][1])
+    __import__("flows.schedule" if solver == "flows" else race.PEERS[solver][1])
     moments = [time.perf_counter()]
     for _ in range(2):
         if solver == "flows":
@@ -210,7 +210,7 @@ def own_targets(quick: bool) -> Iterator[list]:
 
 def start_up_rows(peers: list[str], quick: bool, scratch: Path) -> Iterator[list]:
     for solver in ["flows", *peers]:
-        module = "flows.runner" if solver == "flows" else race.PEERS[solver][1]
+        module = "flows.schedule" if solver == "flows" else race.PEERS[solver][1]
         loading = command_seconds(sys.executable, "-c", f"import {module}", repeats=2)
         cells = [solver, f"{figure(loading)} s", "", ""]
         if solver in ("flows", GRID):

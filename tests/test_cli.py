@@ -194,3 +194,13 @@ def test_a_run_outlives_the_reader_of_its_output(tmp_path, unbuffered):
         process.stdout.close()
         assert process.stderr.read() == b"" and process.wait() == 0
     assert [row["status"] for row in summary(tmp_path)] == ["ok", "ok"] and (tmp_path / "report.html").exists()
+
+
+def test_a_run_on_a_line_imports_no_finite_elements(tmp_path):
+    code = (
+        "import atexit, sys, flows.cli\n"
+        "atexit.register(lambda: print('Loaded:', *{'dolfinx', 'ufl', 'basix', 'petsc4py'} & set(sys.modules)))\n"
+        "flows.cli.main()"
+    )
+    output = subprocess.check_output([sys.executable, "-c", code, "run", LINE, "-o", tmp_path], text=True)
+    assert output.endswith("report.html\nLoaded:\n")

@@ -344,7 +344,7 @@ def test_a_standardized_run_is_written_in_the_coordinates_of_the_data(tmp_path, 
 
 def test_the_report_explains_every_status_that_a_solver_can_give(tmp_path):
     package = Path(flows.__file__).parent
-    sources = [package / "runner.py", package / "endpoints/solve.py", *package.glob("methods/*.py")]
+    sources = [package / "schedule.py", package / "endpoints/solve.py", *package.glob("methods/*.py")]
     source = "\n".join(line for file in sources for line in file.read_text().splitlines() if "Error(" not in line)
     assert set(re.findall(r'"([a-z][a-z -]*): ', source)) == set(STATUS_MEANINGS)
 

@@ -27,10 +27,12 @@ def test_ranks_agree_within_the_tolerance(tmp_path, name, ranks):
         assert one.objective == pytest.approx(many.objective, abs=1e-5)
 
 
-@pytest.mark.parametrize("broken", ["flows.runner.minimiser", "flows.fem.bulk.Bulk.solve"], ids=["task", "collective"])
+@pytest.mark.parametrize(
+    "broken", ["flows.schedule.minimiser", "flows.fem.bulk.Bulk.solve"], ids=["task", "collective"]
+)
 def test_an_error_on_one_rank_ends_all(broken):
     program = f"""
-import flows, flows.runner, flows.parallel
+import flows, flows.schedule, flows.parallel
 def explode(*arguments): raise ZeroDivisionError("on rank 1")
 if flows.parallel.WORLD.rank == 1: {broken} = explode
 flows.solve(flows.load_case({str(ROOT / "scripts" / "cases" / "ball2.toml")!r}))

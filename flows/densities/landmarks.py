@@ -48,26 +48,41 @@ class Landmarks:
 @numba.njit(cache=True, fastmath={"reassoc", "contract"})
 def _coarseness(corners: Floats, means: Floats, whitening: Floats, reach: Floats) -> Floats:
     cells, count, k = corners.shape
-    result = np.zeros(cells)
-    white = np.empty((count, k))
+    result, white = np.zeros(cells), np.empty((count, k))
+    lows, highs = np.empty(k), np.empty(k)
+    # Successive landmarks of one shape, as a kernel estimate has, share the whitened cell.
+    centres, starts = np.zeros((len(means), k)), []
+    for mark in range(len(means)):
+        if mark == 0 or (whitening[mark] != whitening[mark - 1]).any():
+            starts.append(mark)
+        for row in range(k):
+            for column in range(row + 1):
+                centres[mark, row] += whitening[mark, row, column] * (means[mark, column] - means[starts[-1], column])
+    starts.append(len(means))
+    runs = np.array(starts)
     for cell in range(cells):
-        for mark in range(len(means)):
-            gap = 0.0  # squared distance from the mean to the cell's bounding box
+        for run in range(len(runs) - 1):
+            start = runs[run]
             for row in range(k):
                 low, high = np.inf, -np.inf
                 for corner in range(count):
                     value = 0.0
                     for column in range(row + 1):
-                        value += whitening[mark, row, column] * (corners[cell, corner, column] - means[mark, column])
+                        value += whitening[start, row, column] * (corners[cell, corner, column] - means[start, column])
                     white[corner, row] = value
                     low, high = min(low, value), max(high, value)
-                gap += max(low, -high, 0.0) ** 2
-            if np.sqrt(gap) > reach[mark]:
-                continue
-            for first in range(count):
-                for second in range(first):
-                    length = 0.0
-                    for row in range(k):
-                        length += (white[first, row] - white[second, row]) ** 2
-                    result[cell] = max(result[cell], length)
+                lows[row], highs[row] = low, high
+            for mark in range(start, runs[run + 1]):
+                gap = 0.0  # squared distance from the mean to the cell's bounding box
+                for row in range(k):
+                    gap += max(lows[row] - centres[mark, row], centres[mark, row] - highs[row], 0.0) ** 2
+                if np.sqrt(gap) > reach[mark]:
+                    continue
+                for first in range(count):
+                    for second in range(first):
+                        length = 0.0
+                        for row in range(k):
+                            length += (white[first, row] - white[second, row]) ** 2
+                        result[cell] = max(result[cell], length)
+                break
     return np.sqrt(result)

@@ -40,7 +40,9 @@ def crossings(level: Level, starts: Floats, ends: Floats, precision: float) -> F
     return starts + shares[:, None] * steps
 
 
-def snapped(boundary: Boundary, level: Level, directions: Floats, reach: Floats, sight: Floats) -> tuple[Boundary, Floats]:
+def snapped(
+    boundary: Boundary, level: Level, directions: Floats, reach: Floats, sight: Floats
+) -> tuple[Boundary, Floats]:
     """Move each node along its outward direction towards the nearest zero of `level`, by at most its reach.
 
     Also returns how far from the zero level each node may still be. A node with no zero within its `sight` stays.
