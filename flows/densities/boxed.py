@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,16 +69,17 @@ class BoxedDensity(Density):
         return []
 
     def log_density(self, points: Floats) -> Floats:
-        result, inside = np.full(len(points), -np.inf), self._inside(points)
-        if inside.any():
-            result[inside] = self._logs(np.clip(points[inside], *self.box.T)) - self._log_mass
+        result, (inside, clipped) = np.full(len(points), -np.inf), self._in_box(points)
+        if len(clipped):
+            result[inside] = self._logs(clipped) - self._log_mass
         return result
 
     def log_density_and_gradient(self, points: Floats) -> tuple[Floats, Floats]:
-        result, gradient, inside = np.full(len(points), -np.inf), np.zeros(points.shape), self._inside(points)
-        if inside.any():
-            result[inside], gradient[inside] = self._logs_and_gradient(np.clip(points[inside], *self.box.T))
-        gradient[~np.isfinite(gradient) | (result == -np.inf)[:, None]] = 0
+        result, gradient = np.full(len(points), -np.inf), np.zeros(points.shape)
+        inside, clipped = self._in_box(points)
+        if len(clipped):
+            result[inside], gradient[inside] = self._logs_and_gradient(clipped)
+        gradient[~np.isfinite(gradient)] = gradient[result == -np.inf] = 0
         return result - self._log_mass, gradient
 
     def cumulative(self, points: Floats) -> Floats:
@@ -108,7 +110,14 @@ class BoxedDensity(Density):
         """A point on a wall stays inside after a change of coordinates."""
         k = points.shape[1]
         slack = 1e-14 * self._sides[:k] + self._rounding[:k]
-        return ((points >= self.box[:k, 0] - slack) & (points <= self.box[:k, 1] + slack)).all(axis=1)
+        walls = zip(points.T, self.box[:k, 0] - slack, self.box[:k, 1] + slack, strict=True)
+        return reduce(np.logical_and, [(column >= low) & (column <= high) for column, low, high in walls])
+
+    def _in_box(self, points: Floats) -> tuple[Mask | slice, Floats]:
+        """Which points are inside, and those points, stored by columns: NumPy is slow along short rows."""
+        inside, columns = self._inside(points), np.ascontiguousarray(points.T)
+        clipped = np.minimum(np.maximum(columns, self.box[:, :1]), self.box[:, 1:])
+        return (slice(None), clipped.T) if inside.all() else (inside, clipped.compress(inside, axis=1).T)
 
     def _peaks(self, log_top: float) -> tuple[list[tuple[Floats, Floats]], float]:
         found = []
