@@ -1,6 +1,7 @@
 """The output folder, read back with VTK, meshio and the standard library."""
 
 import csv
+import io
 import json
 import multiprocessing
 import os
@@ -19,19 +20,20 @@ import meshio
 import numpy as np
 import pytest
 import pyvista
-from PIL import Image
+from PIL import Image, ImageColor
 
 import flows
 from flows import Case, Classes, GaussianMixture, InputError, load_result, write_animation, write_figures, write_report
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import contour
 from flows.geometry.grid import Grid
+from flows.output import picture
 from flows.output.backdrop import Backdrop
 from flows.output.checkpoint import same_solution
 from flows.output.coordinates import in_data_coordinates
 from flows.output.folder import Folder
 from flows.output.sketch import polylines, sketch
-from flows.output.style import STATUS_MEANINGS
+from flows.output.style import CLASS_COLOURS, STATUS_MEANINGS
 from flows.results import Distance, Event, Result, Solution
 from flows.samples import Samples
 
@@ -261,6 +263,21 @@ def test_users_text_stays_text_in_the_report_and_figures(tmp_path):
     assert Image.open(write_animation(tmp_path)).n_frames == 3
     Folder.create(tmp_path, case_of(2), overwrite=True)
     assert set(contents(tmp_path)) == {"run.json"}
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_each_frame_of_the_animation_is_the_picture_of_its_budget(tmp_path, d):
+    stored(tmp_path, d).finish(result_of(d), 1)
+    animation, backdrop = Image.open(write_animation(tmp_path)), Backdrop.load(tmp_path / "checkpoints/backdrop.npz")
+    for number, epsilon in enumerate([0.0, 0.1, 0.2]):
+        animation.seek(number)
+        with picture.styled():
+            picture.draw_boundaries(result_of(d), backdrop, [epsilon]).savefig(alone := io.BytesIO(), dpi=110)
+        shown, drawn = (np.array(image.convert("RGB"), dtype=int) for image in (animation, Image.open(alone)))
+        assert np.abs(shown - drawn).max() < 80 and np.abs(shown - drawn).mean() < 0.3
+        for colour in ("white", *CLASS_COLOURS):
+            exact = (drawn == ImageColor.getrgb(colour)).all(axis=2)
+            assert exact.any() and np.array_equal(shown[exact], drawn[exact])
 
 
 def test_a_result_shows_in_a_notebook():

@@ -1,18 +1,17 @@
 """Figures for a paper, and the animation over ε, from an output folder."""
 
-import io
 from pathlib import Path
 
 import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
-from PIL import Image
 
 from flows.output import layout
-from flows.output.atomic import replacing
 from flows.output.backdrop import Backdrop
 from flows.output.charts import Chart, distance_charts, risk_charts
 from flows.output.checkpoint import load_result
+from flows.output.gif import write_gif
 from flows.output.picture import budgets, draw_boundaries, save, styled
 
 # By dimension, the most values of ε in one figure; then in the animation.
@@ -43,13 +42,12 @@ def write_animation(path: str | Path) -> Path:
     result, backdrop = load_result(folder), Backdrop.load(folder / layout.BACKDROP)
     frames = []
     with styled():
+        canvas = FigureCanvasAgg(Figure(dpi=110))
         for epsilon in sorted({0.0, *budgets(result, MOST_FRAMES)}):
-            image = io.BytesIO()
-            draw_boundaries(result, backdrop, [epsilon]).savefig(image, format="png", dpi=110)
-            frames.append(Image.open(image).convert("RGB"))
-    milliseconds = min(700, 6000 // len(frames))
-    with replacing(folder / layout.ANIMATION) as stream:
-        frames[0].save(stream, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0)
+            draw_boundaries(result, backdrop, [epsilon], canvas.figure)
+            canvas.draw()
+            frames.append(np.array(canvas.buffer_rgba()))
+    write_gif(folder / layout.ANIMATION, frames, min(700, 6000 // len(frames)))
     return folder / layout.ANIMATION
 
 

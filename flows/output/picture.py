@@ -60,8 +60,13 @@ def line_style(method: str) -> dict[str, Any]:
     return {"color": COLOURS[method], "dashes": DASHES[method], "linewidth": 1.1 if method in ORIGINS else 1.6}
 
 
-def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float]) -> Figure:
-    """A panel for each ε, with all methods in it. Surfaces would hide each other, so in 3D each has its own."""
+def draw_boundaries(
+    result: Result, backdrop: Backdrop, epsilons: Sequence[float], figure: Figure | None = None
+) -> Figure:
+    """A panel for each ε, with all methods in it. Surfaces would hide each other, so in 3D each has its own.
+
+    A `figure` of the same result and as many ε is drawn anew on its own axes, which take long to make.
+    """
     result = stretched_result(result, backdrop.stretch)
     origins = [row for row in result.solutions if row.method in ORIGINS]
     others = [row for row in result.solutions if row.method not in ORIGINS]
@@ -83,17 +88,22 @@ def draw_boundaries(result: Result, backdrop: Backdrop, epsilons: Sequence[float
     step = np.array([width + 0.7, height + 0.8])
     size = np.maximum(step * [columns, lines] + [0.25, 0.5], [5.0, 0.0])
     margin = np.array([0.05, 0.9] if backdrop.dimension == 3 else [0.6, 1.0])  # the z axis is on the right
-    figure = Figure(figsize=tuple(size))
+    figure = figure or Figure()
+    figure.set_size_inches(*size)
+    drawn = [artist for axes in figure.axes for artist in (*axes.lines, *axes.collections, *axes.images, *axes.patches)]
+    for artist in [*drawn, *figure.texts, *figure.legends]:
+        artist.remove()
     for number, (epsilon, rows) in enumerate(panels):
         corner = step * [number % columns, lines - 1 - number // columns] + [(size[0] - columns * step[0]) / 2, 0]
         place = (*((corner + margin) / size), width / size[0], height / size[1])
         title = f"ε = {epsilon:g}"
+        if number == len(figure.axes):
+            figure.add_axes(place, projection="3d" if backdrop.dimension == 3 else None)
+        axes = figure.axes[number]
         if backdrop.dimension == 3:
-            axes = figure.add_axes(place, projection="3d")
             _draw_space(axes, backdrop, rows if methods else origins)
             title = ", ".join([*(row.method for row in rows), title])
         else:
-            axes = figure.add_axes(place)
             (_draw_line if backdrop.dimension == 1 else _draw_plane)(axes, backdrop, origins + rows)
         axes.set_title(title, y=1.0 + 0.05 * (backdrop.dimension == 3), fontsize=10)
         remarks = "\n".join(f"{row.method}: {remark(row)}" for row in rows if remark(row))
