@@ -10,7 +10,6 @@ import numpy as np
 
 from flows.empirical.bound import SampleBound
 from flows.output.atomic import replacing
-from flows.output.style import COLOURS
 from flows.samples import Samples
 
 COLUMNS = ("epsilon", "risk", "pairs", "n")
@@ -63,6 +62,8 @@ def print_json(results: list[SampleBound], samples: Samples, norm: float) -> Non
 
 def write_plot(path: Path, results: list[SampleBound], norm: float) -> None:
     from matplotlib.figure import Figure
+
+    from flows.output.style import COLOURS
 
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
