@@ -24,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 import flows
 from flows import risk
+from flows.band.scan import scanned_mass
 from flows.empirical.lattice import pair_on_lattice
 from flows.geometry.locator import nearest
 from flows.methods.setting import Setting
@@ -122,6 +123,12 @@ def fit_and_evaluate(d: int, rows: int) -> Job:
     return lambda: flows.fit_classes(points, labels, "kde").sample(places)
 
 
+def formula(d: int, count: int) -> Job:
+    squares = "".join(f" + {name}**2" for name in "yz"[: d - 1])
+    text, places = f"exp(-((x - 1.2)**2{squares})) + exp(-((x + 1.1)**2{squares}))", sample(d, count)[0]
+    return lambda: flows.Formula(text, [[-6, 6]] * d).log_density_and_gradient(places)
+
+
 def run_table(d: int, density: str, rows: int) -> Job:
     options = ["--label", "label", "--epsilon", EPSILON, "--methods", "perimeter", "--density", density]
     return ["run", table(d, rows), *options, "-o", "run", "--overwrite"]
@@ -152,8 +159,10 @@ def features_in(d: int) -> Iterator[Feature]:
     for name, size, unit, prepare in [
         ("`fit_classes`, mixture", 10_000, "rows", lambda n: partial(flows.fit_classes, *sample(d, n))),
         ("`fit_classes`, kde, and 10⁵ evaluations", 10_000, "rows", partial(fit_and_evaluate, d)),
+        ("`Formula`, normalised and evaluated", 100_000, "points", partial(formula, d)),
         ("L₀", cells, "cells", lambda n: partial(risk.risk, classes, ellipsoid(d, n), 3e-6)),
         ("L_ε", cells, "cells", lambda n: partial(risk.attack_loss, classes, ellipsoid(d, n), EPSILON, 3e-6)),
+        ("L_ε by scanning", cells, "cells", lambda n: partial(scanned_mass, classes, ellipsoid(d, n), EPSILON, 3e-6)),
         (
             "distances to a boundary",
             20_000,
@@ -189,6 +198,8 @@ def features() -> Iterator[Feature]:
             f"`read_samples`, {suffix}", rows, "rows", lambda n, s=suffix: partial(flows.read_samples, table(3, n, s))
         )
     yield Feature("`read_boundary`, OBJ", 20_000, "cells", read_mesh)
+    line = ["run", case_file("line1"), "-o", "line", "--overwrite", "--epsilon"]
+    yield Feature("`flows run`, 1D", 3, "budgets", lambda n: [*line, ",".join(map(str, budgets(n)))])
     yield from features_in(2)
     yield from features_in(3)
 
@@ -212,9 +223,9 @@ def seconds(job: Job) -> float:
 
 def measure(feature: Feature, quick: bool) -> list[str]:
     size = max(feature.size // 10, 1) if quick else feature.size
-    usual = seconds(feature.prepare(size))
-    if usual < CAP / 5:
-        usual = min(usual, seconds(feature.prepare(size)))  # the first was the warm-up
+    usual = seconds(job := feature.prepare(size))
+    if usual < (CAP / 5 if isinstance(job, list) else CAP):
+        usual = min(usual, seconds(feature.prepare(size)))  # the first was the warm-up, and may have compiled
     large = seconds(feature.prepare(10 * size)) if usual < np.inf else np.inf
     times = [f"{figure(value)} s" if value < np.inf else f"more than {CAP} s" for value in (usual, large)]
     return [feature.name, f"{size:,} {feature.unit}", *times, f"{figure(large / usual)}×" if large < np.inf else ""]
