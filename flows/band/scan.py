@@ -26,6 +26,8 @@ from flows.geometry.quadrature import CLOSED_RULES, cell_integrals
 
 # By dimension: curved cells are halved until they are flat enough, or would give more facets than this.
 MOST_FACETS = {2: 40_000, 3: 10_000}
+# The edges between flat facets add to a band, by up to 0.2% on a coarse surface, so it gets more of them.
+MOST_BAND_FACETS = {2: 40_000, 3: 130_000}
 # By dimension: the cells along the longest side of the first grid of lines.
 FIRST_CELLS = {2: 256, 3: 16}
 MOST_DETAILS = 1_000_000
@@ -33,23 +35,23 @@ MOST_DETAILS = 1_000_000
 
 def scanned_mass(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
     """The mass of f₀ outside A, and of f₁ inside it, within ε of a quadratic boundary."""
-    mesh = _flattened(boundary, accuracy)
+    mesh = _flattened(boundary, accuracy, MOST_BAND_FACETS)
     walls = mesh.box if len(mesh.rim) else classes.support
     return _Scan(classes, [mesh], epsilon, walls, lambda inside: (~inside[0], inside[0]), accuracy).total()
 
 
 def scanned_disagreement(classes: Classes, first: Boundary, second: Boundary, accuracy: float) -> float:
     """ρ(A △ B), for quadratic boundaries in one box."""
-    meshes = [_flattened(first, accuracy), _flattened(second, accuracy)]
+    meshes = [_flattened(boundary, accuracy, MOST_FACETS) for boundary in (first, second)]
     return _Scan(classes, meshes, 0.0, first.box, lambda inside: (inside[0] != inside[1],) * 2, accuracy).total()
 
 
-def _flattened(boundary: Boundary, accuracy: float) -> Boundary:
+def _flattened(boundary: Boundary, accuracy: float, most_facets: dict[int, int]) -> Boundary:
     """Flat facets that lie as much inside the curved cells as outside."""
     d = boundary.dimension
     if boundary.bulges.max() <= 1e-9 * boundary.cell_sizes.max():
         return replace(boundary, cells=boundary.corners).compacted()
-    while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= MOST_FACETS[d]:
+    while boundary.bulges.max() > 30 * accuracy and len(boundary.cells) * 4 ** (d - 1) <= most_facets[d]:
         boundary = boundary.subdivided()
     ends = boundary.points[boundary.cells[:, EDGES[d - 1]]].mean(axis=2)
     middles = boundary.cells[:, d:]

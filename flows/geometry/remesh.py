@@ -1,5 +1,6 @@
 """A new, well-shaped mesh of the same boundary, with given edge lengths."""
 
+import heapq
 from dataclasses import replace
 
 import numba
@@ -54,22 +55,35 @@ def graded(boundary: Boundary, sizes: Floats, slope: float = GRADING) -> Floats:
 
 @numba.njit(cache=True)
 def _graded(points: Floats, cells: Ints, sizes: Floats, slope: float) -> Floats:
-    """Sweep to and fro over the cells at which a size has fallen since their last visit."""
-    changed, sweep, last_change = np.zeros(len(sizes), dtype=np.int64), 0, 0
-    while last_change == sweep:
-        sweep += 1
-        for count in range(len(cells)):
-            cell = count if sweep % 2 else len(cells) - 1 - count
-            for corner in range(cells.shape[1]):
-                a, b = cells[cell, corner], cells[cell, corner - 1]
-                low, high = (a, b) if sizes[a] < sizes[b] else (b, a)
-                if changed[low] >= sweep - 1:
-                    square = 0.0
-                    for axis in range(points.shape[1]):
-                        square += (points[a, axis] - points[b, axis]) ** 2
-                    allowed = sizes[low] + slope * square**0.5
-                    if allowed < sizes[high]:
-                        sizes[high], changed[high], last_change = allowed, sweep, sweep
+    """Dijkstra's method from the nodes that limit a neighbour. SciPy's would first settle all the others too."""
+    count = cells.shape[1]
+    first, following = np.full(len(sizes), -1), np.empty(cells.size, dtype=np.int64)
+    costs, limiting = np.empty(cells.shape), np.zeros(len(sizes), dtype=np.bool_)
+    for cell in range(len(cells)):
+        for corner in range(count):
+            a, b, square = cells[cell, corner], cells[cell, corner - 1], 0.0
+            following[cell * count + corner], first[a] = first[a], cell * count + corner
+            for axis in range(points.shape[1]):
+                square += (points[a, axis] - points[b, axis]) ** 2
+            costs[cell, corner] = slope * square**0.5
+            if abs(sizes[a] - sizes[b]) > costs[cell, corner]:
+                limiting[a if sizes[a] < sizes[b] else b] = True
+    heap = [(sizes[node], node) for node in np.flatnonzero(limiting)]
+    heapq.heapify(heap)
+    while heap:
+        size, node = heapq.heappop(heap)
+        place = first[node] if size == sizes[node] else -1
+        while place >= 0:
+            cell, corner = divmod(place, count)
+            ahead = (corner + 1) % count
+            for other, cost in (
+                (cells[cell, corner - 1], costs[cell, corner]),
+                (cells[cell, ahead], costs[cell, ahead]),
+            ):
+                if size + cost < sizes[other]:
+                    sizes[other] = size + cost
+                    heapq.heappush(heap, (size + cost, other))
+            place = following[place]
     return sizes
 
 

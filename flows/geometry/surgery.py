@@ -41,22 +41,34 @@ def simplifications(boundary: Boundary) -> list[Boundary]:
 
 
 def cut_and_capped(surface: Boundary, trouble: Ints) -> Boundary | None:
-    """A linear mesh without the triangles at `trouble` nodes, each hole closed by a fan; None at a wall."""
+    """A linear mesh without the triangles at `trouble` nodes, each hole closed by a fan.
+
+    A hole at a wall gets a straight rim. None if one reaches from one wall to another.
+    """
+    walls = surface.on_walls.reshape(-1, 6) @ 2 ** np.arange(6)
     doomed = np.zeros(len(surface.points), dtype=bool)
     doomed[trouble] = True
     while True:
         removed = doomed[surface.cells].any(axis=1)
-        if surface.on_walls[surface.cells[removed]].any():
+        if (np.bitwise_count(walls[surface.cells[removed]]) > 1).any():
             return None
         kept = replace(surface, cells=surface.corners[~removed])
-        edges = kept.rim[~surface.on_walls[kept.rim].any(axis=(1, 2, 3))]
+        edges = kept.rim[walls[kept.rim[:, 0]] & walls[kept.rim[:, 1]] == 0]
         # Holes that touch at a node become one.
-        shared = np.bincount(edges[:, 0], minlength=len(doomed)) > 1
+        leaving, arriving = (np.bincount(ends, minlength=len(doomed)) for ends in edges.T)
+        shared = (leaving > 1) | (arriving > 1) | ((leaving + arriving > 1) & (walls > 0))
         if not shared.any():
             break
         doomed |= shared
     graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(len(doomed),) * 2)
-    hole = np.unique(connected_components(graph, directed=False)[1][edges[:, 0]], return_inverse=True)[1]
+    part = connected_components(graph, directed=False)[1]
+    starts, ends = (
+        nodes[np.argsort(part[nodes])] for nodes in map(np.flatnonzero, (leaving > arriving, leaving < arriving))
+    )
+    if (walls[starts] != walls[ends]).any():
+        return None
+    edges = np.concatenate([edges, np.column_stack([ends, starts])])
+    hole = np.unique(part[edges[:, 0]], return_inverse=True)[1]
     centres = [np.bincount(hole, x) / np.bincount(hole) for x in surface.points[edges[:, 0]].T]
     fans = np.column_stack([edges[:, ::-1], len(doomed) + hole])
     points, cells = np.concatenate([surface.points, np.column_stack(centres)]), np.concatenate([kept.cells, fans])

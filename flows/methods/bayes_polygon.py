@@ -29,7 +29,9 @@ def misfits(domain: Domain, boundary: Boundary, margin: float) -> Mask:
     matters = log_rho >= domain.log_promised
     wrong = (matters & (labels != [[True], [False]])).any(axis=0).reshape(-1, len(local))
     on_edge = (matters & (log_rho[::-1] < LOG_ZERO / 2)).any(axis=0).reshape(-1, len(local))
-    return wrong.any(axis=1) | (on_edge.mean(axis=1) * boundary.cell_sizes > 10 * margin)
+    # A cell that only crosses the edge can have a point or two on it by chance.
+    along = (on_edge.sum(axis=1) - (d - 1)) / len(local) * boundary.cell_sizes
+    return wrong.any(axis=1) | (along > 10 * margin)
 
 
 def polygon(domain: Domain, contour: Boundary, tolerance: float) -> Answer | None:

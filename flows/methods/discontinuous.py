@@ -30,7 +30,7 @@ def sharpened(
 
     It is AT_REST, with an error estimate, only if it meets the tolerance. None if no width could be solved.
     """
-    if contour.dimension != 2 or not can_soften(domain.classes) or jump_from_void(domain, contour, offset) is not None:
+    if not can_soften(domain.classes) or jump_from_void(domain, contour, offset) is not None:
         return None
     gauge, best, work, change = Gauge(domain, tolerance), None, 0, np.inf
     width = min(WIDEST, domain.classes.landmarks.finest / 20, max(component_diameters(contour).min() / 50, tolerance))
@@ -62,7 +62,8 @@ def _without_notches(curve: Boundary) -> Boundary:
 
     def averaged(values: Floats) -> Floats:
         for _ in range(12):
-            values = np.where(free, curve.node_sums(values[curve.cells[:, ::-1]] + values[curve.cells]) / 4, values)
+            centres = values[curve.cells].mean(axis=1, keepdims=True)
+            values = np.where(free, curve.node_sums(centres) / curve.valences[:, None], values)
         return values
 
     smooth = averaged(curve.points)

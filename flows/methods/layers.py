@@ -19,7 +19,7 @@ from flows.methods.stationary import CurvatureEquation
 
 MOST_STEPS = 25  # on one mesh
 # For all widths together, in evaluations of the law on a cell. An evaluation costs as much again as OVERHEAD cells.
-MOST_WORK, OVERHEAD = 800_000, 200
+MOST_WORK, OVERHEAD = {2: 800_000, 3: 1_200_000}, 200
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class LayerEquation(CurvatureEquation):
 
     def _correction(self, motion: Motion, boundary: Boundary, at: Contact, pull: Floats | float = 0.0) -> Floats:
         self.work += len(boundary.cells) + OVERHEAD
-        if self.work > MOST_WORK:
+        if self.work > MOST_WORK[boundary.dimension]:
             raise TooFineError("the layers need too many steps")
         return motion.correction(boundary, at, self._law(at) - pull)
 

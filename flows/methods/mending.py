@@ -149,6 +149,7 @@ def _touching_sheets(boundary: Boundary) -> Ints:
 def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats, may_cut: bool) -> Boundary:
     """Cut the trouble out if that leaves a sound surface; otherwise contour the whole boundary again."""
     # Cells that have run into each other hide any finer detail.
+    thinnest = np.maximum(thinnest, gauge.least_size * (old.dimension == 3))
     thinnest[trouble] = np.maximum(thinnest[trouble], old.node_means(old.cell_sizes)[trouble] / 2)
     away, source = KDTree(old.points[trouble]).query(old.points)
     extent = away / thinnest[trouble][source]
@@ -167,9 +168,17 @@ def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, size
         intact = old.restricted((extent > margin)[old.cells].all(axis=1))
         return mesh if intact.is_empty else centred(projected(mesh, intact))
 
-    capped = cut_and_capped(old, trouble) if may_cut and old.dimension == 3 and not _beyond_walls(old).any() else None
-    if capped is not None and not len(self_intersections(capped)):
-        with suppress(RemeshError):
-            if (result := restored(capped, 3)).is_empty or is_sound(result):
-                return result
+    cut = trouble
+    for rings in (1, 2, 4) if may_cut and old.dimension == 3 and not _beyond_walls(old).any() else ():
+        capped = cut_and_capped(old, cut)
+        if capped is not None and not len(self_intersections(capped)):
+            with suppress(RemeshError):
+                if (result := restored(capped, 3)).is_empty or is_sound(result):
+                    return result
+        # Far in the tails a wider cut does no harm, and is much quicker than contouring everything.
+        for _ in range(rings):
+            cut = np.unique(old.cells[np.isin(old.cells, cut).any(axis=1)])
+        if capped is None or gauge.importance(old.points[cut]).max() > gauge.accuracy:
+            break
+        extent[cut] = 0
     return restored(recontoured(old, sizes, thinnest, trouble), 7)

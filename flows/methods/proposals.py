@@ -87,6 +87,8 @@ def _contours(sketch: Sketch, methods: Sequence[str]) -> dict[str, list[Boundary
     contours = dict.fromkeys(methods, shapes)
     if "adversarial" in methods:
         # (N) differs from the law of (R′) by terms in ε²|∇log ρ|², which can change its course in the tails.
-        slope = length(sketch.state.problem.sample.grad_log_rho)
-        contours["adversarial"] = shapes + beside(DOUBTFUL_LEVEL + np.minimum(sketch.epsilon * slope, 1) ** 2 / 2)
+        sample, domain = sketch.state.problem.sample, sketch.state.problem.domain
+        felt = np.clip(1 + (sample.log_rho - domain.log_significant) / domain.felt_depth, 0, 0.3) / 0.3
+        drift = np.minimum(sketch.epsilon * length(sample.grad_log_rho), 1)
+        contours["adversarial"] = shapes + beside(DOUBTFUL_LEVEL + felt * drift**2 / 2)
     return contours

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from flows import risk
+from flows.band.rays import swept_mass
 from flows.densities.softening import may_jump
 from flows.errors import SolverError
 from flows.fem.laws import Law, adversarial_law, perimeter_law
@@ -26,6 +27,8 @@ from flows.results import OK
 
 MOST_COMPONENTS_TRIED = 30
 MOST_HYBRIDS = {2: 12, 3: 4}
+# A rival that has not beaten the best set is given up after so many rounds, or with so many times its cells.
+GRACE, MOST_GROWTH = {2: 20, 3: 8}, 4
 SHORT_REACH = "not smooth: the reach is under ε near"
 SOLVED = (AT_REST, SHORT_REACH)
 NO_SOLUTION = "not smooth: no solution of (N) that was found is as good as this set"
@@ -55,6 +58,13 @@ class Search:
             return risk.risk(classes, boundary, accuracy) + risk.attack_loss(classes, boundary, self.epsilon, accuracy)
         return risk.risk(classes, boundary, accuracy) + self.epsilon * risk.perimeter(classes, boundary, accuracy)
 
+    def _rough_value(self, boundary: Boundary) -> float:
+        """The value without the slow scan that corners need."""
+        if not self.attacked:
+            return self.value(boundary)
+        classes, accuracy = self.setting.domain.classes, self.setting.value_accuracy
+        return risk.risk(classes, boundary, accuracy) + swept_mass(classes, boundary, self.epsilon, accuracy)[0]
+
     def add(self, answer: Answer) -> None:
         if answer.boundary is not None and (answer.boundary.is_empty or is_sound(answer.boundary)):
             self._candidates.append(Candidate(answer, answer.boundary, self.value(answer.boundary)))
@@ -72,10 +82,13 @@ class Search:
         solved = [candidate for candidate in tied if candidate.answer.status == AT_REST]
         if not solved:
             return tied[0]
-        # The values of smooth curves are far more accurate than that.
-        margin = self.setting.value_accuracy / (300 if self.setting.domain.dimension == 2 else 3)
         least = min(candidate.value for candidate in solved)
-        return next(candidate for candidate in solved if candidate.value <= least + margin)
+        return next(candidate for candidate in solved if candidate.value <= least + self._margin)
+
+    @property
+    def _margin(self) -> float:
+        """The least difference that counts between solutions. The values of smooth curves are very accurate."""
+        return self.setting.value_accuracy / (300 if self.setting.domain.dimension == 2 else 3)
 
     @property
     def _law(self) -> Law:
@@ -91,15 +104,30 @@ class Search:
         place = None if boundary is None else jump_near(self.setting.domain, boundary, margin, offset)
         return None if place is None else f"{JUMPS} {self.setting.place(place)}"
 
+    def _is_known(self, shape: Boundary) -> bool:
+        solved = (known.boundary for known in self._candidates if known.answer.status.startswith(SOLVED))
+        return any(alike(self.setting.domain, shape, known) for known in solved)
+
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
-        solved = (known.boundary for known in self._candidates if known.answer.status.startswith(SOLVED))
-        if any(alike(self.setting.domain, start, known) for known in solved):
+        if self._is_known(start):
             return
         if status := self._jump_status(start, rough_margin(start)):
             self._try_at_jump(start, status)
             return
-        shape = self._equation(start).shape_from(start)
+        best, abandoned = self.best(), False
+
+        def hopeless(moving: Boundary, rounds: int) -> bool:
+            """A rival is followed while it may still beat a solution."""
+            nonlocal abandoned
+            stale = rounds >= GRACE[moving.dimension] or len(moving.cells) > MOST_GROWTH * len(best.boundary.cells)
+            abandoned = self._is_known(moving) or (stale and self._rough_value(moving) > best.value - self._margin)
+            return abandoned
+
+        is_rival = best.answer.status.startswith(SOLVED) and not best.boundary.is_empty
+        shape = self._equation(start).shape_from(start, hopeless if is_rival else None)
+        if abandoned:
+            return
         if shape.boundary is not None and (status := self._jump_status(shape.boundary, 3 * self.setting.tolerance)):
             self._try_at_jump(shape.boundary.linear(), status)
         else:

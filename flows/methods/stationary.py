@@ -1,6 +1,8 @@
 """Make a rough boundary precise: solve its law, halve the cells, and take the change as the error estimate."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -31,6 +33,10 @@ CREEP = 50
 # The accuracy at which a boundary's shape is first found, by dimension.
 FIRST_ACCURACY = {2: 1e-4, 3: 1e-3}
 AT_REST = "tolerance not met: not refined"
+RESTLESS = "not converged: the boundary did not come to rest"
+
+type Verdict = Callable[[Boundary, int], bool]
+"""Whether to give up a boundary that is still moving after so many rounds."""
 
 
 class Equation(ABC):
@@ -46,20 +52,21 @@ class Equation(ABC):
     def gauge(self, accuracy: float) -> Gauge:
         return Gauge(self.domain, accuracy)
 
-    def shape_from(self, start: Boundary) -> Answer:
+    def shape_from(self, start: Boundary, hopeless: Verdict | None = None) -> Answer:
         """The solution near a rough contour or a quadratic boundary, on a coarse mesh and with no error estimate."""
-        return self._shape(start, self.gauge(max(self.tolerance, FIRST_ACCURACY[start.dimension])))
+        return self._shape(start, self.gauge(max(self.tolerance, FIRST_ACCURACY[start.dimension])), hopeless)
 
     def continued(self, known: Boundary) -> Answer:
         """The same from the solution of a nearby problem, whose mesh is already as fine as the tolerance needs."""
         return self._shape(known, self.gauge(self.tolerance))
 
-    def _shape(self, start: Boundary, gauge: Gauge) -> Answer:
+    def _shape(self, start: Boundary, gauge: Gauge, hopeless: Verdict | None = None) -> Answer:
         try:
-            boundary, at_rest = self._settled(start if start.is_quadratic else from_contour(start, gauge), gauge)
+            mesh = start if start.is_quadratic else from_contour(start, gauge)
+            boundary, at_rest = self._settled(mesh, gauge, hopeless=hopeless)
         except SolverError as error:
             return Answer(None, status_of(error))
-        return Answer(boundary, AT_REST if at_rest else "not converged: the boundary did not come to rest")
+        return Answer(boundary, AT_REST if at_rest else RESTLESS)
 
     def refined(self, coarse: Boundary) -> Answer:
         """Refine a boundary at rest until the estimate meets the tolerance."""
@@ -106,9 +113,11 @@ class Equation(ABC):
         )
         return fine, errors, np.inf if len(self_intersections(fine)) else float(np.hypot(errors.max(), doubt))
 
-    def _settled(self, boundary: Boundary, gauge: Gauge, patience: int = 2) -> tuple[Boundary, bool]:
+    def _settled(
+        self, boundary: Boundary, gauge: Gauge, patience: int = 2, hopeless: Verdict | None = None
+    ) -> tuple[Boundary, bool]:
         """Settle and remesh in turn, until the boundary rests on a mesh that suits it, or `patience` times."""
-        for _ in range(MOST_ROUNDS):
+        for rounds in range(1, MOST_ROUNDS + 1):
             if boundary.is_empty:
                 return boundary, True
             moved, doubt = self.settle(centred(boundary), gauge)
@@ -116,6 +125,8 @@ class Equation(ABC):
             patience -= at_rest
             if at_rest and patience <= 0 and is_sound(moved):
                 return moved, True
+            if not at_rest and hopeless and hopeless(moved, rounds):
+                return moved, False
             boundary = mended(moved, gauge, at_rest)[0]
             if at_rest and boundary is moved:
                 return moved, True
@@ -144,7 +155,7 @@ class BayesEquation(Equation):
 
     def solved(self, contour: Boundary) -> Answer:
         shape = self.shape_from(contour)
-        return shape if shape.boundary is None else self.refined(shape.boundary)
+        return replace(shape, boundary=contour.quadratic()) if shape.boundary is None else self.refined(shape.boundary)
 
 
 class CurvatureEquation(Equation):

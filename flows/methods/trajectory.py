@@ -12,6 +12,7 @@ from flows.fem.laws import Contact, Law, bayes_mobility, crossing_strength
 from flows.fem.motion import moving
 from flows.fem.stepping import Step, take_step
 from flows.geometry.boundary import Boundary
+from flows.geometry.element import CHILDREN, EDGES
 from flows.geometry.locator import nearest
 from flows.geometry.roughness import turning
 from flows.methods.gauge import Gauge
@@ -164,9 +165,8 @@ class Trajectory:
         )
         components = boundary.node_components
         usual = (np.bincount(components, weights * np.abs(strength)) / np.bincount(components, weights))[components]
-        return np.where(
-            log_rho >= self.gauge.domain.log_promised - beyond, strength / (usual + 1e-300) - DEGENERATE, 1.0
-        )
+        heights = log_rho - self.gauge.domain.log_promised + beyond
+        return _within_promise(boundary, strength / (usual + 1e-300) - DEGENERATE, heights)
 
     def _stop_where_degenerate(self, margins: Floats, before: Floats | None, span: float) -> None:
         for node in np.argsort(margins)[: np.count_nonzero(margins <= 0)]:
@@ -175,3 +175,20 @@ class Trajectory:
                 self.events.append(
                     Event(self.method, self.time - span * overshoot, ILL_POSED, self.boundary.points[node])
                 )
+
+
+def _within_promise(boundary: Boundary, margins: Floats, heights: Floats) -> Floats:
+    """1 where the height is negative. The last node within takes the margin at height 0, if that is less.
+
+    Otherwise a finer mesh would find a loss of the crossing that a coarser one steps over.
+    """
+    result = np.where(heights >= 0, margins, 1.0)
+    within = (heights >= 0)[boundary.cells]
+    cells = boundary.cells[within.any(axis=1) & ~within.all(axis=1)]
+    k = boundary.dimension - 1
+    ends = cells[:, CHILDREN[k][:, EDGES[k]]].reshape(-1, 2)
+    first, second = ends[(heights[ends[:, 0]] >= 0) != (heights[ends[:, 1]] >= 0)].T
+    share = heights[first] / (heights[first] - heights[second])
+    at_edge = margins[first] + share * (margins[second] - margins[first])
+    np.minimum.at(result, np.where(heights[first] >= 0, first, second), at_edge)
+    return result

@@ -37,7 +37,7 @@ def certified(state: State, epsilon: float, effort: int, first_delta: float) -> 
     limit = state.problem.mesh.cell_count + budget
     least_delta = LEAST_DELTA * first_delta
     certificate = Certificate.of(_steep(_resolved(state, epsilon, effort, limit), epsilon, least_delta), epsilon)
-    first = certificate
+    first, at_jumps = certificate, state.problem.mesh.total(certificate.field.rough.sum()) > 0
     for _ in range(MOST_ROUNDS):
         last, state = certificate, certificate.state
         if last.gap < GAP[d] / 2**effort:
@@ -49,7 +49,8 @@ def certified(state: State, epsilon: float, effort: int, first_delta: float) -> 
         certificate = Certificate.of(_steep(state, epsilon, least_delta), epsilon)
         # A gap on the contour whose refinement gained nothing is the fault of the contour, not of the bound.
         gain = certificate.value.estimate - last.value.estimate + last.value.allowance / 4
-        if gain < -last.value.allowance and certificate.gap > last.gap:
+        worse = gain < -last.value.allowance and certificate.gap > last.gap
+        if worse or (at_jumps and gain < GAP[d] / 30 and last.gap_off_contour < GAP[d] / 3):
             certificate = last
             break
         if gain < GAP[d] / 3 and certificate.gap_off_contour < GAP[d]:
