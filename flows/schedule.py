@@ -10,7 +10,7 @@ import numpy as np
 from flows import bayes, parallel, risk
 from flows.case import Case
 from flows.densities.softening import may_jump
-from flows.errors import SolverError
+from flows.errors import InputError, SolverError
 from flows.fem.bulk import Bulk
 from flows.ledger import Entry, Ledger
 from flows.methods.answer import Answer, status_of
@@ -45,6 +45,9 @@ class Schedule:
             with ledger.stage(name):
                 ledger.add([parallel.on_root(lambda: ledger.store(self.setting.solution(name, 0.0, self._origin())))])
         self.origin = ledger.row(name, 0.0)
+        stored, box = self.origin.boundary, self.setting.domain.box
+        if stored and not np.allclose((stored.box - self.setting.centre[:, None]) / self.setting.scale, box, atol=1e-6):
+            raise InputError("this run was begun by a version that chose another box; start it again with --overwrite")
         self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
 
     def _origin(self) -> Answer:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.optimize import minimize_scalar
+from shapes import dense_points, level_set
 
 from flows import CallableDensity, Case, Classes, Formula, GaussianMixture, solve
 from flows.densities.softening import may_jump, softened
@@ -101,7 +102,7 @@ def test_a_straight_boundary_meets_a_round_support_squarely():
     result = solve(Case(classes, [0.05], ["flow", "perimeter"]))
     row = result.solution("perimeter", 0.05)
     points = samples(row.boundary)
-    assert row.status == "ok"
+    assert row.status == result.solution("bayes").status == "ok"
     assert np.abs(points[np.hypot(*points.T) < 1, 0]).max() < result.tolerance
     assert row.objective == pytest.approx(0.5 - 1.6 / (3 * np.pi) + 0.1 / np.pi, abs=1e-5)
     assert result.solution("flow", 0.05).status.startswith(JUMPS)
@@ -169,3 +170,21 @@ def test_the_box_of_one_class_is_a_jump_for_a_class_with_tails():
     x, y = np.abs(samples(answer.boundary)).T
     assert answer.status == AT_REST
     assert np.abs(x[y < 0.7] - 1).max() <= answer.error <= 1e-4
+
+
+def test_a_flat_bayes_boundary_leaves_a_ball_of_support():
+    first, second = (Formula(f"where(x*x + y*y + z*z < 1, 1 {sign} 0.8*x, 0)", [[-1, 1]] * 3) for sign in "+-")
+    row = solve(Case(Classes((0.55, 0.45), (first, second)), [0.0], ["flow"])).solution("bayes")
+    points = row.boundary.points
+    assert row.status == "ok" and points[np.linalg.norm(points, axis=1) < 1, 0] == pytest.approx(-0.125, abs=1e-4)
+
+
+@pytest.mark.parametrize(("law", "offset"), [(perimeter_law(0.03), 0.0), (adversarial_law(0.05), 0.05)])
+def test_a_sphere_settles_on_a_step_or_epsilon_beyond_it(law, offset):
+    box = np.array([[-1.0, 1.0]] * 3)
+    densities = Formula("1", box), Formula("where(x*x + y*y + z*z < 0.25, 3, 0.5)", box)
+    domain = Domain(Classes((0.5, 0.5), densities).rescaled(np.zeros(3), 1.0), box, -1.0, -18.0)
+    start = level_set(lambda x: 0.505 + offset - np.linalg.norm(x, axis=1), 3, half_width=1.0)
+    answer = sharpened(domain, 2e-3, law, offset, start, "")
+    assert answer.status == AT_REST
+    assert np.abs(np.linalg.norm(dense_points(answer.boundary), axis=1) - 0.5 - offset).max() <= 2e-3

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import shortest_path
 from scipy.special import factorial
 from shapes import dense_points, level_set
 
@@ -9,8 +12,10 @@ from flows.geometry.boundary import length
 from flows.geometry.curving import centred, faired, projected
 from flows.geometry.element import gauss_rule
 from flows.geometry.grid import Grid, regions
+from flows.geometry.levels import hybrids
 from flows.geometry.locator import encloses, nearest, self_intersections, short_of_reach, signed_distance
-from flows.geometry.remesh import euler_characteristic, remeshed
+from flows.geometry.remesh import euler_characteristic, graded, remeshed
+from flows.geometry.roots import crossings
 from flows.geometry.roughness import qualities
 from flows.geometry.surgery import cut_and_capped, recontoured, simplifications
 
@@ -125,3 +130,51 @@ def test_only_an_innermost_or_outermost_component_can_be_left_out():
     assert rings.component_count == 3
     found = {tuple(encloses(option, probes).tolist()) for option in simplifications(rings)}
     assert found == {(False, False, True, False), (True, False, True, True)}
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_coarsening_undoes_subdividing_and_nothing_else(dimension):
+    coarse = exact_sphere(dimension, 0.4)
+    again = coarse.subdivided().coarsened()
+    assert np.array_equal(again.cells, coarse.cells) and np.array_equal(again.points, coarse.points)
+    shuffled = replace(coarse.subdivided(), cells=coarse.subdivided().cells[::-1])
+    assert shuffled.coarsened() is shuffled
+
+
+@given(st.integers(2, 3), st.integers(0, 1000))
+def test_graded_sizes_are_shortest_paths(dimension, seed):
+    mesh = level_set(ball(1), dimension, cells=5)
+    sizes = np.exp(np.random.default_rng(seed).normal(-1, 1.5, len(mesh.points)))
+    first, second = mesh.cells.ravel(), np.roll(mesh.cells, 1, axis=1).ravel()
+    costs = np.zeros((len(sizes),) * 2)
+    costs[first, second] = 0.3 * length(mesh.points[first] - mesh.points[second])
+    assert graded(mesh, sizes, 0.3) == pytest.approx((shortest_path(costs, directed=False) + sizes).min(axis=1))
+
+
+@pytest.mark.parametrize("profile", [np.sinh, np.sign, lambda t: t**5])
+def test_crossings_are_found_on_slopes_jumps_and_flats(profile):
+    starts, ends = np.random.default_rng(0).uniform(0, 3, (2, 200, 1)) * [[[-1]], [[1]]] + 0.3
+    assert crossings(lambda x: profile(x[:, 0] - 0.3), starts, ends, 1e-10) == pytest.approx(0.3, abs=1e-9)
+
+
+def test_a_hole_at_a_wall_is_capped_with_its_rim_on_the_wall():
+    dome = level_set(ball(1, np.array([0, 0, -2.0])), 3)
+    dome = centred(faired(remeshed(dome, np.full(len(dome.points), 0.2))))
+    capped = cut_and_capped(dome, dome.rim[:1, 0])
+    assert euler_characteristic(capped) == 1 and (capped.points[capped.rim][..., 2] == -2).all()
+    assert len(capped.cells) != len(dome.cells) and not len(self_intersections(capped))
+
+
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_hybrids_take_one_difference_at_a_time(dimension):
+    def balls(*places):
+        rough = level_set(lambda x: np.max([ball(0.4, p * np.eye(dimension)[0])(x) for p in places], axis=0), dimension)
+        return centred(faired(remeshed(rough, np.full(len(rough.points), 0.15))))
+
+    def everywhere(points):
+        return np.ones(len(points), dtype=bool)
+
+    centres = np.outer([-1.2, 0, 1.2], np.eye(dimension)[0])
+    mixed = hybrids(balls(-1.2, 0), balls(0, 1.2), everywhere)
+    assert sorted(encloses(shape, centres).tolist() for shape in mixed) == [[False, True, False], [True, True, True]]
+    assert hybrids(balls(0), balls(0, 1.2), everywhere) == []

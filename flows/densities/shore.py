@@ -42,9 +42,14 @@ def shore_of(classes: Classes) -> Shore | None:
     if (box := classes.support) is None:
         return None
     d = classes.dimension
-    lattice = np.stack(np.meshgrid(*(np.linspace(*side, LATTICE[d]) for side in box), indexing="ij"), axis=-1)
+    axes = [np.linspace(low, high, LATTICE[d]) for low, high in box]
+    lattice, spacing = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1), np.ptp(box, axis=1).max() / LATTICE[d]
     void = is_void(classes, lattice.reshape(-1, d)).reshape(lattice.shape[:-1])
-    pairs = []
+    # An island that is smaller than the lattice's cells has a landmark.
+    centres = np.clip(classes.landmarks.means, *box.T).repeat(2 * d, axis=0)
+    around = np.clip(centres + spacing * np.resize(np.vstack([np.eye(d), -np.eye(d)]), centres.shape), *box.T)
+    crossed = ~is_void(classes, centres) & is_void(classes, around)
+    pairs = [[centres[crossed], around[crossed]]]
     for axis in range(d):
         points, empty = np.moveaxis(lattice, axis, 0), np.moveaxis(void, axis, 0)
         for here, there in ((slice(1, None), slice(-1)), (slice(-1), slice(1, None))):
@@ -61,4 +66,4 @@ def shore_of(classes: Classes) -> Shore | None:
     solid = np.clip(solid + 2 ** (HALVINGS - 4) * (solid - beyond), *box.T)
     solid = solid[~is_void(classes, solid)]
     at = classes.sample(solid)
-    return Shore(KDTree(solid), at.log_ratio, at.grad_log_ratio, float(np.ptp(box, axis=1).max()) / LATTICE[d])
+    return Shore(KDTree(solid), at.log_ratio, at.grad_log_ratio, float(spacing))

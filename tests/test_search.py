@@ -1,0 +1,72 @@
+"""The global search: rivals, the tails, sweeps over ε, and a bulk solver that fails."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from shapes import ROOT, dense_points, distance_to_reference, gaussians, named_case, pair, reference
+
+import flows
+from flows.fem.bounds import Certificate
+from flows.fem.huber.newton import State
+from flows.methods.minimisers import value
+
+sys.path.insert(0, str(ROOT / "scripts"))
+from sweep_mixtures import random_classes, separation
+
+
+@pytest.mark.parametrize(
+    ("seed", "method"),
+    [(183, "perimeter"), (183, "adversarial"), (97, "perimeter"), (399, "perimeter")],
+    ids=["a turn in the tails", "the same under attack", "deep in the tails", "two near ties"],
+)
+def test_a_hard_mixture_does_not_depend_on_the_bulk_mesh(seed, method):
+    case = flows.Case(random_classes(2, seed), [0.15], [method])
+    result = flows.solve(case)
+    row = result.solution(method, 0.15)
+    check = flows.solve(replace(case, tolerance=result.tolerance / 10, resolution=150)).solution(method, 0.15)
+    assert row.status == check.status == "ok" and value(row) == pytest.approx(value(check), abs=1e-6)
+    assert separation(case.classes, row.boundary, check.boundary) <= result.tolerance
+
+
+def test_close_budgets_share_certificates_and_stay_right(monkeypatch):
+    certified, certify = set(), Certificate.of
+    monkeypatch.setattr(Certificate, "of", lambda state, epsilon: certified.add(epsilon) or certify(state, epsilon))
+    result = flows.solve(named_case("bean2", epsilon=np.arange(1, 21) / 200, methods=["perimeter"]))
+    assert len(certified) <= 3
+    for row in result.solutions[1:]:
+        assert row.status == "ok" and 0 < row.objective - row.lower_bound < 6e-4
+    for epsilon in (0.025, 0.05, 0.1):
+        row, truth = result.solution("perimeter", epsilon), reference("bean2", "perimeter", epsilon)
+        assert distance_to_reference(dense_points(row.boundary), truth) <= result.tolerance
+        assert row.lower_bound < truth["objective"]
+
+
+def test_a_sweep_through_a_jump_finds_both_sides():
+    classes = pair(gaussians((1, [0, 0], 2)), gaussians((1, [0, 0], 1)), 0.7)
+    rows = flows.solve(flows.Case(classes, np.linspace(0.07, 0.16, 19), ["perimeter"])).solutions[1:]
+    assert {row.status for row in rows} == {"ok"} and {row.components for row in rows} == {0, 1}
+    radii = np.linspace(0, 6, 60_001)
+    narrow, wide = 0.3 * np.exp(-(radii**2) / 2), 0.7 * np.exp(-(radii**2) / 8)
+    for row in rows:
+        least = (0.7 - wide + narrow + row.epsilon * radii * (narrow + wide / 4)).min()
+        assert row.lower_bound <= least + 1e-9 and row.objective == pytest.approx(least, abs=1e-5)
+
+
+def test_a_bulk_solver_that_fails_leaves_the_other_rows(monkeypatch, tmp_path):
+    def fail(*_):
+        raise flows.SolverError("no convergence")
+
+    monkeypatch.setattr(State, "solved", fail)
+    flows.solve(named_case("ball2", epsilon=[0.1]), tmp_path)
+    statuses = [row.status for row in flows.load_result(tmp_path).solutions]
+    assert statuses == ["ok", "ok", *["failed: no convergence"] * 2] and (tmp_path / "summary.csv").exists()
+
+
+def test_a_run_on_another_box_is_not_resumed(monkeypatch, tmp_path):
+    case = named_case("tilted2", epsilon=[0.1], methods=["flow"])
+    flows.solve(case, tmp_path)
+    monkeypatch.setattr("flows.bayes.log_floor_for", lambda *_: -40.0)
+    with pytest.raises(flows.InputError, match="another box"):
+        flows.solve(case, tmp_path, resume=True)
