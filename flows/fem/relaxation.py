@@ -6,8 +6,9 @@ from flows.arrays import Floats
 from flows.fem.laws import Law
 from flows.fem.motion import Motion
 from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.curving import unfolding
 from flows.geometry.remesh import graded
-from flows.geometry.roughness import qualities, turning
+from flows.geometry.roughness import turning
 
 # How fast the distance that a node may go can change along the boundary.
 LIMIT_SLOPE = 0.15
@@ -53,14 +54,7 @@ def relaxed(
         spring += motion.of_cells(factor) * (reaction + spring + softest)
         restrained[base.cells[factor > 0]] = True
     displacement, converged = motion.fixed_point(correction, np.clip(step, -limit, limit), precision, 1.5 * limit, 20)
-    least_qualities = np.minimum(0.1, qualities(base) / 2)
-    for _ in range(5):
-        moved = motion.boundary(displacement)
-        folded = qualities(moved) < least_qualities
-        if not folded.any():
-            break
-        near = base.node_means(folded.astype(float)) > 0
-        share = base.node_means(np.where(near[base.cells].any(axis=1), 0.6, 0.0))
-        displacement, restrained = displacement * (1 - share), restrained | (share > 0)
+    shares = unfolding(base, displacement[:, None] * motion.directions)
+    displacement, restrained = shares * displacement, restrained | (shares < 1)
     # A node that was held back may have many times as far still to go.
-    return moved, converged and bool((np.abs(displacement) <= precision)[restrained].all())
+    return motion.boundary(displacement), converged and bool((np.abs(displacement) <= precision)[restrained].all())

@@ -1,12 +1,14 @@
 """Where the nodes of quadratic cells go."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from flows.arrays import Floats
+from flows.arrays import Floats, Ints
 from flows.geometry.boundary import Boundary, dot, unit
 from flows.geometry.element import EDGES
 from flows.geometry.locator import nearest
-from flows.geometry.roughness import smoothed_normals
+from flows.geometry.roughness import qualities, smoothed_normals
 
 
 def projected(mesh: Boundary, shape: Boundary) -> Boundary:
@@ -66,3 +68,34 @@ def centred(boundary: Boundary) -> Boundary:
     points = boundary.points.copy()
     points[middles] = np.clip(centre + offset, *boundary.box.T)
     return boundary.moved(points)
+
+
+def unfolding(base: Boundary, shifts: Floats) -> Floats:
+    """The share of each node's shift that it can make without folding a cell: 1, except around such cells."""
+    shares, least = np.ones(len(shifts)), np.minimum(0.1, qualities(base) / 2)
+    for _ in range(5):
+        folded = qualities(base.moved(base.points + shares[:, None] * shifts)) < least
+        if not folded.any():
+            break
+        near = base.node_means(folded.astype(float)) > 0
+        shares *= 1 - base.node_means(np.where(near[base.cells].any(axis=1), 0.6, 0.0))
+    return shares
+
+
+def ironed(surface: Boundary, nodes: Ints) -> Boundary:
+    """Smooth out the cells within two rings of these nodes, and make them flat."""
+    patch = np.zeros(len(surface.points), dtype=bool)
+    patch[nodes] = True
+    for _ in range(2):
+        patch[surface.cells[patch[surface.cells].any(axis=1)]] = True
+    around = replace(surface, cells=surface.cells[patch[surface.cells].any(axis=1)])
+    corners = np.intersect1d(around.corners, np.flatnonzero(patch))
+    points = surface.points.copy()
+    for _ in range(3):
+        sums = around.node_sums(points[around.corners].mean(axis=1, keepdims=True))
+        means = sums[corners] / around.valences[corners, None]
+        points[corners] = np.where(surface.on_walls[corners].any(axis=2), points[corners], means)
+    ends = around.cells[:, EDGES[surface.dimension - 1]]
+    moved = patch[ends].any(axis=2)
+    points[around.cells[:, surface.dimension :][moved]] = points[ends[moved]].mean(axis=1)
+    return surface.moved(points)

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, dot, length
-from flows.geometry.curving import centred, projected
+from flows.geometry.curving import centred, ironed, projected
 from flows.geometry.grid import regions
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded
@@ -45,6 +45,8 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
     importance = gauge.importance(boundary.points)
     thinnest = gauge.thinnest(boundary.points)
     trouble, kind = _trouble(boundary, thinnest * (gauge.least_size == 0))
+    if len(trouble) and boundary.dimension == 3 and (smoothed := _ironed_out(boundary, gauge, trouble, thinnest)):
+        boundary, trouble = smoothed, trouble[:0]
     if not len(trouble):
         try:
             return well_meshed(boundary, gauge, smooth), changes
@@ -129,6 +131,19 @@ def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
     }
     first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)
     return np.concatenate(list(kinds.values())), first
+
+
+def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats) -> Boundary | None:
+    """Folds and creases in the tails need no surgery. None if smoothing moves what matters, or does not cure them."""
+    smooth, importance = surface, gauge.importance(surface.points)
+    for _ in range(4):
+        smooth = ironed(smooth, trouble)
+        if (length(smooth.points - surface.points) * importance).max() > gauge.accuracy:
+            break
+        trouble = _trouble(smooth, thinnest * (gauge.least_size == 0))[0]
+        if not len(trouble):
+            return smooth
+    return None
 
 
 def _touching_sheets(boundary: Boundary) -> Ints:

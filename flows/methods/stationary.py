@@ -15,7 +15,7 @@ from flows.fem.laws import Law
 from flows.fem.motion import moving
 from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, length, unit
-from flows.geometry.curving import centred
+from flows.geometry.curving import centred, unfolding
 from flows.geometry.locator import self_intersections
 from flows.geometry.remesh import RemeshError, graded
 from flows.geometry.roots import snapped
@@ -151,6 +151,11 @@ class BayesEquation(Equation):
         )
         sight = np.where(reach * importance > gauge.accuracy / 4, 4 * reach, reach)
         moved, doubt = snapped(boundary, bayes_level(self.domain.classes), directions, reach, sight)
+        shifts = moved.points - boundary.points
+        # A crease that matters is left to fold, which has it cut and meshed more finely.
+        left = (1 - unfolding(boundary, shifts)) * (length(shifts) * importance < gauge.accuracy)
+        if left.any():
+            moved, doubt = moved.moved(moved.points - left[:, None] * shifts), doubt + left * length(shifts)
         return moved, float((doubt * importance).max())
 
     def solved(self, contour: Boundary) -> Answer:
