@@ -22,7 +22,7 @@ from flows.methods.mending import is_sound
 from flows.methods.meshing import from_contour
 from flows.methods.separation import alike, is_felt
 from flows.methods.setting import Setting
-from flows.methods.stationary import AT_REST, FIRST_ACCURACY, CurvatureEquation
+from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS, CurvatureEquation
 from flows.results import OK
 
 MOST_COMPONENTS_TRIED = 30
@@ -105,8 +105,10 @@ class Search:
         return None if place is None else f"{JUMPS} {self.setting.place(place)}"
 
     def _is_known(self, shape: Boundary) -> bool:
-        solved = (known.boundary for known in self._candidates if known.answer.status.startswith(SOLVED))
-        return any(alike(self.setting.domain, shape, known) for known in solved)
+        return any(alike(self.setting.domain, shape, known) for known in self._solutions())
+
+    def _solutions(self) -> list[Boundary]:
+        return [known.boundary for known in self._candidates if known.answer.status.startswith(SOLVED)]
 
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
@@ -115,23 +117,35 @@ class Search:
         if status := self._jump_status(start, rough_margin(start)):
             self._try_at_jump(start, status)
             return
-        best, abandoned = self.best(), False
-
-        def hopeless(moving: Boundary, rounds: int) -> bool:
-            """A rival is followed while it may still beat a solution."""
-            nonlocal abandoned
-            stale = rounds >= GRACE[moving.dimension] or len(moving.cells) > MOST_GROWTH * len(best.boundary.cells)
-            abandoned = self._is_known(moving) or (stale and self._rough_value(moving) > best.value - self._margin)
-            return abandoned
-
-        is_rival = best.answer.status.startswith(SOLVED) and not best.boundary.is_empty
-        shape = self._equation(start).shape_from(start, hopeless if is_rival else None)
-        if abandoned:
+        best = self.best()
+        is_rival = not best.boundary.is_empty and any(not known.is_empty for known in self._solutions())
+        shape = self._as_rival(start, best) if is_rival else self._equation(start).shape_from(start)
+        if shape is None:
             return
         if shape.boundary is not None and (status := self._jump_status(shape.boundary, 3 * self.setting.tolerance)):
             self._try_at_jump(shape.boundary.linear(), status)
         else:
             self.add(self._with_reach_checked(shape))
+
+    def _as_rival(self, start: Boundary, best: Candidate) -> Answer | None:
+        """Follow a start while it may still beat the best solution; None if it is given up."""
+        lead, least, abandoned = None, best.value - self._margin, False
+
+        def hopeless(moving: Boundary, rounds: int) -> bool:
+            nonlocal lead, least, abandoned
+            stale = rounds >= GRACE[moving.dimension] or len(moving.cells) > MOST_GROWTH * len(best.boundary.cells)
+            if stale and (value := self._rough_value(moving)) < least:
+                lead, least = moving, value
+            abandoned = lead is None and (stale or self._is_known(moving))
+            return abandoned
+
+        shape = self._equation(start).shape_from(start, hopeless)
+        # The rounds are no descent. A better set on the way still shows that the best solution is no minimiser.
+        if lead is not None and (
+            shape.boundary is None or self._rough_value(shape.boundary) > least + 3 * self._margin
+        ):
+            self.add(Answer(lead, NO_SOLUTION if self.attacked else RESTLESS))
+        return None if abandoned else shape
 
     def try_continuing(self, known: Boundary, contour: Boundary) -> None:
         """Solve the law on the mesh of a nearby solution, if that has the contour's shape. It spares a remeshing."""

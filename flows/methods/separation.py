@@ -4,8 +4,8 @@ import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
 from flows.domain import Domain
-from flows.geometry.boundary import Boundary
-from flows.geometry.locator import nearest
+from flows.geometry.boundary import Boundary, dot
+from flows.geometry.locator import Feet, nearest
 
 
 def distances_to(other: Boundary, points: Floats) -> Floats:
@@ -35,13 +35,21 @@ def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:
         return rough.corner_inside == known.corner_inside
     if rough.is_empty or known.is_empty:
         return False
-    known = known.quadratic()
+    rough, known = rough.quadratic(), known.quadratic()
     allowed = np.maximum(known.node_means(known.cell_sizes), np.median(rough.cell_sizes))
-    feet = nearest(known, rough.points[_felt_corners(domain, rough)])
-    if (feet.distances > allowed[feet.nodes].max(axis=1)).any():
+    chosen = _felt_corners(domain, rough)
+    feet = nearest(known, rough.points[chosen])
+    if (feet.distances > allowed[feet.nodes].max(axis=1)).any() or _face_apart(domain, rough, chosen, feet):
         return False
     chosen = _felt_corners(domain, known)
-    return bool(np.isfinite(nearest(rough.quadratic(), known.points[chosen], within=allowed[chosen]).distances).all())
+    feet = nearest(rough, known.points[chosen], within=allowed[chosen])
+    return bool(np.isfinite(feet.distances).all()) and not _face_apart(domain, known, chosen, feet)
+
+
+def _face_apart(domain: Domain, own: Boundary, nodes: Ints, feet: Feet) -> bool:
+    """A neck and the caps that replace it can be within a cell of each other, but they face other ways."""
+    askew = nodes[dot(own.normals[nodes], feet.normals) < 0.4]
+    return bool((domain.classes.log_rho(own.points[askew]) >= domain.log_significant).any())
 
 
 def is_felt(domain: Domain, points: Floats) -> Mask:

@@ -125,9 +125,9 @@ class Equation(ABC):
             patience -= at_rest
             if at_rest and patience <= 0 and is_sound(moved):
                 return moved, True
-            if not at_rest and hopeless and hopeless(moved, rounds):
-                return moved, False
             boundary = mended(moved, gauge, at_rest)[0]
+            if not at_rest and hopeless and not boundary.is_empty and hopeless(boundary, rounds):
+                break
             if at_rest and boundary is moved:
                 return moved, True
         return boundary, False
