@@ -111,7 +111,7 @@ class Motion:
     ) -> tuple[Floats, bool]:
         """Find u with |correction(u)| ≤ precision and |u| ≤ limit at every node, by Anderson's acceleration.
 
-        If that fails, returns the last iterate within the limit, and False.
+        If that fails, returns a point within the limit, and False.
         """
         guesses, steps, current, best = [], [], start, np.inf
         for _ in range(iterations):
@@ -130,11 +130,18 @@ class Motion:
             # In the far tails a node may stop at its limit, since nothing depends on where it is.
             following = np.where(precision > 10 * limit, np.clip(following, -limit, limit), following)
             if (np.abs(self.agreed(following)) > limit).any():
-                return current, False
+                return self.agreed(_part_way(current, following - current, step / precision**2, 0.6 * limit)), False
             current = following
             if size <= 1:
                 return current, True
         return current, False
+
+
+def _part_way(start: Floats, change: Floats, downhill: Floats, limit: Floats) -> Floats:
+    """A bend that slides almost freely makes tiny steps, and their extrapolation shows the line that it takes."""
+    change = change * np.sign(change @ downhill)
+    room = np.maximum(limit - start * np.sign(change), limit / 10) / (np.abs(change) + 1e-300)
+    return start + min(room.min(), 1.0) * change
 
 
 def moving[T](domain: Domain, base: Boundary, held: Mask | None, work: Callable[[Motion], T]) -> T:

@@ -11,8 +11,8 @@ from flows.domain import Domain
 from flows.geometry.boundary import Boundary, length, unit
 from flows.geometry.element import gauss_rule
 from flows.methods.answer import Answer
-from flows.methods.mending import is_sound
 from flows.methods.meshing import MOST_CELLS
+from flows.methods.trouble import is_sound
 from flows.results import OK
 
 MOST_HALVINGS = 30

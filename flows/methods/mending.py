@@ -9,17 +9,23 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.curving import centred, ironed, projected
-from flows.geometry.grid import regions
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded
-from flows.geometry.roughness import qualities, turning
+from flows.geometry.roughness import qualities
 from flows.geometry.surgery import cut_and_capped, recontoured, without_small_components
 from flows.methods.gauge import Gauge
 from flows.methods.meshing import from_rough, well_meshed
+from flows.methods.trouble import (
+    AT_WALL,
+    PINCH,
+    VANISHING,
+    beyond_walls,
+    is_sound,
+    pinching,
+    touching_sheets,
+    trouble_of,
+)
 
-VANISHING, PINCH, MERGER = "a component vanishes", "a neck pinches", "two parts merge"
-AT_WALL = "a rim meets or leaves a wall"
-THIN_GAP = 1.2  # in cell sizes; what is left of a gap must be wide enough to mesh
 LEAST_SHEET = 100  # a thin gap with fewer nodes is a fold or a neck
 
 
@@ -32,11 +38,6 @@ class Change:
     matters: bool  # whether it happens where the tolerance applies
 
 
-def is_sound(boundary: Boundary) -> bool:
-    """Whether the boundary is embedded in the box, with no cell folded over."""
-    return not (_beyond_walls(boundary).any() or qualities(boundary).min() <= 0 or len(self_intersections(boundary)))
-
-
 def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Boundary, list[Change]]:
     """Remove what has vanished, cut necks, join what overlaps, and remesh if needed."""
     boundary, changes = _without_vanished(_kept_in_box(boundary, gauge), gauge)
@@ -44,7 +45,7 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
         return boundary, changes
     importance = gauge.importance(boundary.points)
     thinnest = gauge.thinnest(boundary.points)
-    trouble, kind = _trouble(boundary, thinnest * (gauge.least_size == 0))
+    trouble, kind = trouble_of(boundary, thinnest * (gauge.least_size == 0))
     if len(trouble) and boundary.dimension == 3 and (smoothed := _ironed_out(boundary, gauge, trouble, thinnest)):
         boundary, trouble = smoothed, trouble[:0]
     if not len(trouble):
@@ -54,8 +55,8 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
             worst = boundary.cells[np.argmin(qualities(boundary))]
             trouble = worst if error.places is None else nearest(boundary, error.places).nodes.ravel()
     if not gauge.least_size:  # what is nearly as thin goes in the same operation
-        trouble = np.union1d(trouble, np.flatnonzero(_pinching(boundary) * thinnest > 0.75))
-    sheets = _touching_sheets(boundary) if not gauge.least_size else trouble[:0]
+        trouble = np.union1d(trouble, np.flatnonzero(pinching(boundary) * thinnest > 0.75))
+    sheets = touching_sheets(boundary) if not gauge.least_size else trouble[:0]
     trouble = np.union1d(trouble, sheets)
     # Cells that were refined for accuracy stay small.
     present = np.where(importance > 1e-2, 1.1 * boundary.node_means(boundary.cell_sizes), np.inf)
@@ -83,7 +84,7 @@ def _what_happened(old: Boundary, new: Boundary, cause: str) -> str | None:
 
 def _kept_in_box(boundary: Boundary, gauge: Gauge) -> Boundary:
     """Walls simply stop the massless tails. Elsewhere a rim can slide past the corner that tells the sides apart."""
-    beyond = _beyond_walls(boundary)
+    beyond = beyond_walls(boundary)
     if not beyond.any():
         return boundary
     if (gauge.domain.classes.log_rho(boundary.points[beyond]) < gauge.domain.log_floor + 1).all():
@@ -93,10 +94,6 @@ def _kept_in_box(boundary: Boundary, gauge: Gauge) -> Boundary:
     if feet.distances[0] > 3 * boundary.cell_sizes[feet.cells[0]]:
         return boundary
     return replace(boundary, corner_inside=bool(dot(corner - feet.points, feet.normals)[0] < 0))
-
-
-def _beyond_walls(boundary: Boundary) -> Mask:
-    return length(boundary.points - np.clip(boundary.points, *boundary.box.T)) > 1e-9
 
 
 def _without_vanished(boundary: Boundary, gauge: Gauge) -> tuple[Boundary, list[Change]]:
@@ -116,23 +113,6 @@ def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary,
     return without_small_components(boundary, vanished), changes
 
 
-def _pinching(boundary: Boundary) -> Floats:
-    """The curvature, less so at a tip: that draws back by itself, as the stumps of a neck do."""
-    curvature = turning(boundary)
-    return np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
-
-
-def _trouble(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
-    """The nodes that no remeshing can put right, and what happens at the first kind of them."""
-    kinds = {
-        AT_WALL: np.flatnonzero(_beyond_walls(boundary)),
-        PINCH: np.flatnonzero(_pinching(boundary) * thinnest > 1),
-        MERGER: np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
-    }
-    first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)
-    return np.concatenate(list(kinds.values())), first
-
-
 def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats) -> Boundary | None:
     """Folds and creases in the tails need no surgery. None if smoothing moves what matters, or does not cure them."""
     smooth, importance = surface, gauge.importance(surface.points)
@@ -140,25 +120,10 @@ def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats
         smooth = ironed(smooth, trouble)
         if (length(smooth.points - surface.points) * importance).max() > gauge.accuracy:
             break
-        trouble = _trouble(smooth, thinnest * (gauge.least_size == 0))[0]
+        trouble = trouble_of(smooth, thinnest * (gauge.least_size == 0))[0]
         if not len(trouble):
             return smooth
     return None
-
-
-def _touching_sheets(boundary: Boundary) -> Ints:
-    """The nodes of the thin gaps in which the boundary has met itself.
-
-    A gap closes everywhere at almost the same time, so to mend only where cells cross would leave it in shreds.
-    """
-    if not len(crossing := self_intersections(boundary)):
-        return crossing
-    within = THIN_GAP * boundary.node_means(boundary.cell_sizes)
-    feet = nearest(boundary, boundary.points, -boundary.normals, within)
-    thin = np.isfinite(feet.distances) & (dot(feet.normals, boundary.normals) < -0.8)
-    gap = regions(boundary.cells, thin)
-    touched = np.concatenate([crossing, feet.nodes[crossing[thin[crossing]]].ravel()])
-    return np.flatnonzero(thin & np.isin(gap, gap[touched]))
 
 
 def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, sizes: Floats, may_cut: bool) -> Boundary:
@@ -184,7 +149,7 @@ def _operated(old: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, size
         return mesh if intact.is_empty else centred(projected(mesh, intact))
 
     cut = trouble
-    for rings in (1, 2, 4) if may_cut and old.dimension == 3 and not _beyond_walls(old).any() else ():
+    for rings in (1, 2, 4) if may_cut and old.dimension == 3 and not beyond_walls(old).any() else ():
         capped = cut_and_capped(old, cut)
         if capped is not None and not len(self_intersections(capped)):
             with suppress(RemeshError):

@@ -9,7 +9,9 @@ from flows import risk
 from flows.geometry.boundary import Boundary
 from flows.geometry.surgery import without_component
 from flows.methods.answer import Answer
+from flows.methods.candidates import Candidates
 from flows.methods.proposals import Proposal
+from flows.methods.rivals import try_mixing, try_simpler
 from flows.methods.search import Search
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST
@@ -46,12 +48,12 @@ def minimiser(
     if proposal.failure is not None:
         return earlier or Solution(method, epsilon, proposal.failure)
     d, attacked = setting.domain.dimension, method == "adversarial"
-    search = Search(setting, attacked, epsilon / setting.scale)
+    search = Search(pool := Candidates(setting, attacked, epsilon / setting.scale))
     bound = proposal.bounds[method]
     if earlier is not None and earlier.boundary is not None:
         bound = max(bound, earlier.lower_bound or 0.0)
         status = AT_REST if earlier.status.startswith("not certified") else earlier.status
-        search.add(Answer(setting.working(earlier.boundary), status))
+        pool.add(Answer(setting.working(earlier.boundary), status))
     contours = [_without_specks(setting, contour) for contour in proposal.contours[method]]
     if contours and earlier is None and neighbour.status == OK and neighbour.boundary is not None:
         search.try_continuing(setting.working(neighbour.boundary).coarsened(), contours[0])
@@ -59,8 +61,8 @@ def minimiser(
         search.try_start(contour)
     if attacked and contours:
         bound = max(bound, _consult_lattice(search, bound, proposal))
-    search.try_mixing()
-    search.try_simpler()
+    try_mixing(pool, search.try_start)
+    try_simpler(pool)
     row = setting.solution(method, epsilon, search.winner())
     gap = value(row) - bound
     if gap < -setting.value_accuracy:
@@ -90,7 +92,7 @@ def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
 
 def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
     """Pair the classes on a lattice, unless the transport bound leaves no room; try its shape, and return its bound."""
-    domain, best = search.setting.domain, search.best()
+    domain, best = search.setting.domain, search.pool.best()
     close = LARGEST_GAP[domain.dimension] / 3
     if best.answer.status == AT_REST and best.value - bound < close:
         return bound
@@ -100,7 +102,7 @@ def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
     if lattice is not None:
         bound = max(bound, lattice.lower_bound)
         search.try_start(_without_specks(search.setting, lattice.boundary))
-    best = search.best()
+    best = search.pool.best()
     if best.answer.status != AT_REST or best.value - bound > 3 * close:
         # Where (N) fails, a proposed shape as it is may be the best there is.
         search.try_unsolved(proposal.contours["adversarial"][0] if lattice is None else lattice.boundary)

@@ -21,8 +21,9 @@ from flows.geometry.remesh import RemeshError, graded
 from flows.geometry.roots import snapped
 from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge
-from flows.methods.mending import is_sound, mended
+from flows.methods.mending import mended
 from flows.methods.meshing import check_size, from_contour, resized
+from flows.methods.trouble import is_sound
 from flows.results import OK
 
 # Halving the cells divides the error by 8 in the limit; the estimate counts on 4.

@@ -1,0 +1,78 @@
+"""Challenge the best candidate: follow other starts, mix solutions, and leave out components."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from flows.geometry.boundary import Boundary
+from flows.geometry.levels import hybrids
+from flows.geometry.surgery import simplifications
+from flows.methods.answer import Answer
+from flows.methods.candidates import NO_SOLUTION, SHORT_REACH, SOLVED, Candidate, Candidates
+from flows.methods.separation import alike, is_felt
+from flows.methods.stationary import AT_REST, RESTLESS, CurvatureEquation
+
+MOST_COMPONENTS_TRIED = 30
+MOST_HYBRIDS = {2: 12, 3: 4}
+# A rival that has not beaten the best set is given up after so many rounds, or once its cells have multiplied so.
+GRACE, MOST_GROWTH = {2: 20, 3: 8}, 3
+
+
+def followed(pool: Candidates, equation: CurvatureEquation, start: Boundary) -> Answer | None:
+    """The solution near a start, unless there is one already and this start shows no sign of beating it."""
+    best = pool.best()
+    if best.boundary.is_empty or all(known.is_empty for known in pool.solutions()):
+        return equation.shape_from(start)
+    lead, least, first_cells, abandoned = None, best.value - pool.margin, 0, False
+
+    def hopeless(moving: Boundary, rounds: int) -> bool:
+        nonlocal lead, least, first_cells, abandoned
+        first_cells = first_cells or len(moving.cells)
+        stale = rounds >= GRACE[moving.dimension] or len(moving.cells) > MOST_GROWTH * first_cells
+        if stale and (value := pool.rough_value(moving)) < least:
+            lead, least = moving, value
+        abandoned = lead is None and (stale or pool.is_known(moving))
+        return abandoned
+
+    shape = equation.shape_from(start, hopeless)
+    # The rounds are no descent. A better set on the way still shows that the best solution is no minimiser.
+    if lead is not None and (shape.boundary is None or pool.rough_value(shape.boundary) > least + 3 * pool.margin):
+        pool.add(Answer(lead, NO_SOLUTION if pool.attacked else RESTLESS))
+    return None if abandoned else shape
+
+
+def try_mixing(pool: Candidates, try_start: Callable[[Boundary], None]) -> None:
+    """Where another solution differs from the best in several places, it may be right in some of them."""
+    domain, tries = pool.setting.domain, MOST_HYBRIDS[pool.setting.domain.dimension]
+    met: list[Boundary] = []
+    for rival in sorted(pool.members, key=lambda candidate: candidate.value):
+        shape = rival.boundary
+        if not rival.answer.status.startswith(SOLVED) or any(alike(domain, shape, other) for other in met):
+            continue
+        met.append(shape)
+        while tries and (best := pool.best()) is not rival and not (best.boundary.is_empty or shape.is_empty):
+            for start in hybrids(best.boundary, shape, partial(is_felt, domain))[:tries]:
+                tries -= 1
+                try_start(start)
+                if pool.best() is not best:
+                    break
+            else:
+                break
+
+
+def try_simpler(pool: Candidates) -> None:
+    """Try the best set without each of its components, which can pay before the proposals show it."""
+    best = pool.best()
+    if best.boundary.is_empty:  # a set that loses to a constant may still have a component that pays
+        best = min(pool.members, key=lambda candidate: (candidate.boundary.is_empty, candidate.value))
+    while 1 < best.boundary.component_count <= MOST_COMPONENTS_TRIED:
+        options = simplifications(best.boundary)
+        values = [pool.value(option) for option in options]
+        if min(values, default=np.inf) > best.value - pool.setting.value_accuracy:
+            return
+        # The other components do not feel the loss, so they rest as before; only their reach can change.
+        status = AT_REST if best.answer.status.startswith(SHORT_REACH) else best.answer.status
+        simpler = options[int(np.argmin(values))]
+        best = Candidate(pool.with_reach_checked(Answer(simpler, status)), simpler, min(values))
+        pool.members.append(best)
