@@ -15,6 +15,9 @@ from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS
 from flows.methods.trouble import is_sound
 
+# On a coarse surface the sweep is far nearer the truth than its doubt, and nearer than a scan, whose error would
+# decide between like candidates.
+TRUSTED_DOUBT = {2: 0.0, 3: 2e-4}
 SHORT_REACH = "not smooth: the reach is under ε near"
 UNSETTLED_REACH = "not smooth: the boundary did not come to rest, and its reach is under ε near"
 SOLVED = (AT_REST, SHORT_REACH)
@@ -46,18 +49,16 @@ class Candidates:
         else:
             self.trouble = answer.status
 
-    def value(self, boundary: Boundary) -> float:
+    def value(self, boundary: Boundary, rough: bool = False) -> float:
+        """If `rough`, without the slow scan that corners need."""
         classes, accuracy = self.setting.domain.classes, self.setting.value_accuracy
-        if self.attacked:
-            return risk.risk(classes, boundary, accuracy) + risk.attack_loss(classes, boundary, self.epsilon, accuracy)
-        return risk.risk(classes, boundary, accuracy) + self.epsilon * risk.perimeter(classes, boundary, accuracy)
-
-    def rough_value(self, boundary: Boundary) -> float:
-        """The value without the slow scan that corners need."""
-        if not self.attacked:
-            return self.value(boundary)
-        classes, accuracy = self.setting.domain.classes, self.setting.value_accuracy
-        return risk.risk(classes, boundary, accuracy) + swept_mass(classes, boundary, self.epsilon, accuracy)[0]
+        plain = risk.risk(classes, boundary, accuracy)
+        if not self.attacked or boundary.is_empty:
+            return plain + self.epsilon * risk.perimeter(classes, boundary, accuracy)
+        mass, doubt = swept_mass(classes, boundary, self.epsilon, accuracy)
+        if rough or doubt <= max(accuracy, TRUSTED_DOUBT[boundary.dimension]):
+            return plain + mass
+        return plain + risk.attack_loss(classes, boundary, self.epsilon, accuracy)
 
     def best(self) -> Candidate:
         """Among values that quadrature cannot tell apart, the first that solves the law."""

@@ -30,14 +30,16 @@ def followed(pool: Candidates, equation: CurvatureEquation, start: Boundary) -> 
         nonlocal lead, least, first_cells, abandoned
         first_cells = first_cells or len(moving.cells)
         stale = rounds >= GRACE[moving.dimension] or len(moving.cells) > MOST_GROWTH * first_cells
-        if stale and (value := pool.rough_value(moving)) < least:
+        if stale and (value := pool.value(moving, rough=True)) < least:
             lead, least = moving, value
         abandoned = lead is None and (stale or pool.is_known(moving))
         return abandoned
 
     shape = equation.shape_from(start, hopeless)
     # The rounds are no descent. A better set on the way still shows that the best solution is no minimiser.
-    if lead is not None and (shape.boundary is None or pool.rough_value(shape.boundary) > least + 3 * pool.margin):
+    if lead is not None and (
+        shape.boundary is None or pool.value(shape.boundary, rough=True) > least + 3 * pool.margin
+    ):
         pool.add(Answer(lead, NO_SOLUTION if pool.attacked else RESTLESS))
     return None if abandoned else shape
 
