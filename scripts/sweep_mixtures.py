@@ -59,19 +59,17 @@ def faults(case, result, confirm):
                 yield f"{row.method} {row.epsilon}: beaten by {value(row) - least:.1e}"
     passed = [row for row in rows if row.status == "ok"] if confirm else []
     reruns = {}
-    for method in case.methods:
-        if budgets := [row.epsilon for row in passed if row.method == method]:
-            reruns[method] = flows.solve(
-                replace(case, tolerance=result.tolerance / 10, methods=[method], epsilon=budgets)
-            )
-    if reruns:
-        for row in passed:
-            finer = reruns.get(row.method) or next(iter(reruns.values()))
-            check = finer.solution(row.method, row.epsilon)
-            apart = np.inf if check.boundary is None else separation(case.classes, row.boundary, check.boundary)
-            if apart > 1.1 * result.tolerance:
-                multiple = apart / result.tolerance
-                yield f"{row.method} {row.epsilon}: {multiple:.3g} tolerances from the rerun ({check.status})"
+    for family in (MINIMISERS, ("flow", "curvature")):
+        if wanted := [row for row in passed if row.method in family]:
+            methods, budgets = sorted({row.method for row in wanted}), sorted({row.epsilon for row in wanted})
+            finer = flows.solve(replace(case, tolerance=result.tolerance / 10, methods=methods, epsilon=budgets))
+            reruns |= {(row.method, row.epsilon): row for row in finer.solutions}
+    for row in passed if reruns else []:
+        check = reruns[row.method, row.epsilon]
+        apart = np.inf if check.boundary is None else separation(case.classes, row.boundary, check.boundary)
+        if apart > 1.1 * result.tolerance:
+            multiple = apart / result.tolerance
+            yield f"{row.method} {row.epsilon}: {multiple:.3g} tolerances from the rerun ({check.status})"
 
 
 def main():
