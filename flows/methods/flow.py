@@ -24,7 +24,8 @@ from flows.results import OK
 
 MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
 # A run that aims at an error k times smaller achieves that in the limit; the estimate counts on k to this power.
-SAFE_POWER = 2 / 3
+# Curves are cheap to refine, so they count on less.
+SAFE_POWER = {2: 1 / 2, 3: 2 / 3}
 MOST_LEVELS = 5
 
 
@@ -135,7 +136,8 @@ class _Runs:
             points = own.boundary.points[~own.stopped(own.boundary)]
             gaps = np.fmin(distances_to(other.boundary, points), 10.0)
             worst = max(worst, float((gaps * self.runs[1].gauge.importance(points)).max(initial=0)))
-        return worst / ((self.runs[0].gauge.accuracy / self.runs[1].gauge.accuracy) ** SAFE_POWER - 1)
+        gain = self.runs[0].gauge.accuracy / self.runs[1].gauge.accuracy
+        return worst / (gain ** SAFE_POWER[self.origin.dimension] - 1)
 
     def _judged(self, time: float, error: float) -> Answer:
         if not self.runs:

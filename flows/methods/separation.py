@@ -1,5 +1,7 @@
 """How far apart two boundaries are where it matters."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
@@ -35,7 +37,7 @@ def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:
         return rough.corner_inside == known.corner_inside
     if rough.is_empty or known.is_empty:
         return False
-    rough, known = rough.quadratic(), known.quadratic()
+    rough, known = _quadratic(rough), known.quadratic()
     allowed = np.maximum(known.node_means(known.cell_sizes), np.median(rough.cell_sizes))
     chosen = _felt_corners(domain, rough)
     feet = nearest(known, rough.points[chosen])
@@ -44,6 +46,12 @@ def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:
     chosen = _felt_corners(domain, known)
     feet = nearest(rough, known.points[chosen], within=allowed[chosen])
     return bool(np.isfinite(feet.distances).all()) and not _face_apart(domain, known, chosen, feet)
+
+
+@lru_cache(1)
+def _quadratic(rough: Boundary) -> Boundary:
+    """One contour is compared with several solutions, and its normals and tree are most of the cost."""
+    return rough.quadratic()
 
 
 def _face_apart(domain: Domain, own: Boundary, nodes: Ints, feet: Feet) -> bool:
