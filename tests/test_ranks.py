@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from shapes import ROOT, dense_points, named_case
+from shapes import ROOT, dense_points, distance_to_reference, named_case, reference
 
 import flows
 from flows.geometry.locator import nearest
@@ -55,3 +55,15 @@ assert any(len(motion.cells) < len(motion.base.cells) for motion, *_ in flows.fe
 """
     done = mpirun(2, sys.executable, "-c", program)
     assert done.returncode == 0, done.stderr
+
+
+def test_ranks_share_the_certificates_of_close_budgets(tmp_path):
+    budgets = ",".join(f"{step / 120:.6g}" for step in range(1, 13))
+    case = ROOT / "scripts" / "cases" / "bean2.toml"
+    done = mpirun(3, "flows", "run", case, "--methods", "perimeter", "--epsilon", budgets, "-o", tmp_path)
+    assert done.returncode == 0, done.stderr
+    result = flows.load_result(tmp_path)
+    assert all(row.status == "ok" and 0 < row.objective - row.lower_bound < 6e-4 for row in result.solutions[1:])
+    row, truth = result.solution("perimeter", 0.025), reference("bean2", "perimeter", 0.025)
+    assert distance_to_reference(dense_points(row.boundary), truth) <= result.tolerance
+    assert row.lower_bound < truth["objective"]
