@@ -58,17 +58,20 @@ def perimeter(classes: Classes, boundary: Boundary, accuracy: float) -> float:
     )
 
 
-def attack_loss(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
+def attack_loss(
+    classes: Classes, boundary: Boundary, epsilon: float, accuracy: float, trusted_doubt: float = 0.0
+) -> float:
     """L_ε − L₀ = ε Per_ε: the mass of f₀ outside A, and of f₁ inside it, within ε of the boundary.
 
-    Normals sweep that band if the boundary is smooth and its reach exceeds ε. Otherwise parallel lines scan it.
+    Normals sweep that band if the boundary is smooth and its reach exceeds ε. Otherwise parallel lines scan it,
+    unless the sweep's doubt is within `trusted_doubt`.
     """
     if boundary.is_empty or epsilon == 0:
         return 0.0
     mass, doubt = swept_mass(classes, boundary, epsilon, accuracy)
     # In 3D a scan does not reliably get nearer than this.
     floor = min(2e-3 * mass, 4e-5) if boundary.dimension == 3 else 0.0
-    if doubt <= max(accuracy, floor):
+    if doubt <= max(accuracy, floor, trusted_doubt):
         return mass
     return scanned_mass(classes, boundary, epsilon, max(accuracy, floor / 10))
 

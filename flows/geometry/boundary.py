@@ -146,7 +146,7 @@ class Boundary:
 
     def node_sums(self, values: Floats) -> Floats:
         """Add up vectors given for each cell (cells, 1, c), or at (cells, nodes of a cell, c), on the nodes."""
-        return _scattered(np.ascontiguousarray(values, dtype=float), self.cells, len(self.points))
+        return scattered(np.ascontiguousarray(values, dtype=float), self.cells, len(self.points))
 
     @cached_property
     def valences(self) -> Ints:
@@ -307,7 +307,8 @@ def _combined(table: Floats, values: Floats, cells: Ints) -> Floats:
 
 
 @numba.njit(cache=True)
-def _scattered(values: Floats, cells: Ints, count: int) -> Floats:
+def scattered(values: Floats, cells: Ints, count: int) -> Floats:
+    """The sums on `count` nodes of vectors given at (cells, 1 or nodes of a cell, c)."""
     sums, last = np.zeros((count, values.shape[2])), values.shape[1] - 1
     for cell in range(len(cells)):
         for node in range(cells.shape[1]):

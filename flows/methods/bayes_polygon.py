@@ -7,6 +7,7 @@ import numpy as np
 from flows.arrays import Floats, Mask
 from flows.bayes import bayes_level
 from flows.densities.classes import LOG_ZERO
+from flows.densities.shore import is_void
 from flows.domain import Domain
 from flows.geometry.boundary import Boundary, length, unit
 from flows.geometry.element import gauss_rule
@@ -40,7 +41,7 @@ def polygon(domain: Domain, contour: Boundary, tolerance: float) -> Answer | Non
     directions = unit(np.where(contour.on_walls.any(axis=2), 0, contour.normals))
     curve = contour.moved(_onto_boundary(domain, contour.points, directions, contour.node_means(contour.cell_sizes)))
     for _ in range(MOST_HALVINGS):
-        void = domain.classes.log_rho(curve.points)[curve.cells] < LOG_ZERO / 2
+        void = is_void(domain.classes, curve.points)[curve.cells]
         leaves = (void[:, 0] != void[:, 1]) & (curve.cell_sizes > margin)
         marked = misfits(domain, curve.quadratic(), margin) | leaves
         if not marked.any():
@@ -61,7 +62,7 @@ def _onto_boundary(domain: Domain, points: Floats, outward: Floats, reach: Float
     def state(places: Floats) -> Floats:
         """1 in the Bayes set, −1 outside it, and 0 where there is no mass."""
         places = np.clip(places, *domain.box.T)
-        solid = domain.classes.log_rho(places) > LOG_ZERO / 2
+        solid = ~is_void(domain.classes, places)
         return np.where(bayes_level(domain.classes)(places) > 0, 1.0, -1.0) * solid
 
     own = state(points)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from flows import risk
-from flows.band.rays import swept_mass
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import short_of_reach
 from flows.methods.answer import Answer
@@ -53,12 +52,10 @@ class Candidates:
         """If `rough`, without the slow scan that corners need."""
         classes, accuracy = self.setting.domain.classes, self.setting.value_accuracy
         plain = risk.risk(classes, boundary, accuracy)
-        if not self.attacked or boundary.is_empty:
+        if not self.attacked:
             return plain + self.epsilon * risk.perimeter(classes, boundary, accuracy)
-        mass, doubt = swept_mass(classes, boundary, self.epsilon, accuracy)
-        if rough or doubt <= max(accuracy, TRUSTED_DOUBT[boundary.dimension]):
-            return plain + mass
-        return plain + risk.attack_loss(classes, boundary, self.epsilon, accuracy)
+        trusted = np.inf if rough else TRUSTED_DOUBT[boundary.dimension]
+        return plain + risk.attack_loss(classes, boundary, self.epsilon, accuracy, trusted)
 
     def best(self) -> Candidate:
         """Among values that quadrature cannot tell apart, the first that solves the law."""

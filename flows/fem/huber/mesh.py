@@ -11,6 +11,7 @@ from petsc4py import PETSc
 
 from flows.arrays import Floats, Ints, Mask
 from flows.fem.huber.shared import Shared
+from flows.geometry.boundary import scattered
 
 
 class BulkMesh:
@@ -46,8 +47,8 @@ class BulkMesh:
 
     def node_sums(self, values: Floats) -> Floats:
         """For each node, the sum of a number or vector over the cells around it."""
-        columns = values.reshape(len(values), int(np.prod(values.shape[1:])))
-        return self.nodes.combine(_scatter(self.cells, columns, len(self.points))).reshape(-1, *values.shape[1:])
+        columns = values.reshape(len(values), 1, int(np.prod(values.shape[1:])))
+        return self.nodes.combine(scattered(columns, self.cells, len(self.points))).reshape(-1, *values.shape[1:])
 
     def node_maxima(self, values: Floats) -> Floats:
         """For each node, the maximum of a number over the cells around it."""
@@ -142,16 +143,6 @@ def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
                 hats[cell, 0, axis] -= hats[cell, i, axis]
         volumes[cell], diameters[cell] = abs(determinant) / (d * (d - 1)), np.sqrt(longest)
     return hats, volumes, diameters
-
-
-@numba.njit(cache=True)
-def _scatter(cells: Ints, values: Floats, count: int) -> Floats:
-    sums = np.zeros((count, values.shape[1]))
-    for cell in range(len(cells)):
-        for corner in range(cells.shape[1]):
-            for column in range(values.shape[1]):
-                sums[cells[cell, corner], column] += values[cell, column]
-    return sums
 
 
 @numba.njit(cache=True)
