@@ -35,6 +35,7 @@ class Case:
     samples: Samples | None  # the points that the classes were fitted to, in the same coordinates
     seed: int
     locate_jumps: bool
+    extension: str  # how `flow` extends V₀ off the Bayes boundary
     data_source: dict[str, Any] | None  # the resolved [data] table; with `standardize`, also centre and scale
     mesh_source: str | None  # the file that `start` came from
 
@@ -51,9 +52,10 @@ class Case:
         locate_jumps: bool = False,
         data_source: dict[str, Any] | None = None,
         mesh_source: str | None = None,
+        extension: str = "ratio",
     ) -> None:
         given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-        settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps})
+        settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps, "extension": extension})
         default_methods = DEFAULT_METHODS if start is None else ("curvature",)
         vars(self).update(
             settings,
@@ -146,10 +148,11 @@ def case_from_table(
     resolution: int | None = None,
     seed: int = 0,
     locate_jumps: bool = False,
+    extension: str = "ratio",
 ) -> Case:
     """The case whose classes are fitted to a table. The arguments are the keys of a case file and of its [data]."""
     given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-    settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps})
+    settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps, "extension": extension})
     columns = {"file": str(path), "label": label, "features": features, "classes": classes}
     table = validated(DataTable, columns | {"density": density, "standardize": standardize})
     fitted, samples, source = fitted_classes(table, Path(), settings.seed)

@@ -7,8 +7,9 @@ from itertools import batched
 
 import numpy as np
 
-from flows import bayes, parallel, risk
+from flows import bayes, parallel
 from flows.case import Case
+from flows.comparison import compare
 from flows.densities.softening import may_jump
 from flows.errors import InputError, SolverError
 from flows.fem.bulk import Bulk
@@ -18,10 +19,9 @@ from flows.methods.flow import MOBILITIES, follow
 from flows.methods.jumps import locate_jumps
 from flows.methods.minimisers import minimiser, value, worth_more_effort
 from flows.methods.proposals import Proposal, Proposer
-from flows.methods.separation import hausdorff
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
-from flows.results import MINIMISERS, OK, Distance, Result, Solution
+from flows.results import MINIMISERS, OK, Result, Solution
 
 # By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
 MOST_EFFORT = {2: 2, 3: 1}
@@ -79,7 +79,7 @@ class Schedule:
                 self._locate_jumps()
         with ledger.stage("distances"):
             self._cross_check()
-            distances = parallel.shared([partial(self._distance, *pair) for pair in ledger.pairs()])
+            distances = compare(self.setting, ledger)
         return ledger.close(distances, case.tolerance or self.setting.tolerance * self.setting.scale)
 
     @property
@@ -167,11 +167,3 @@ class Schedule:
                 if row.method in MINIMISERS and row.status == OK and lead > 3 * self.setting.value_accuracy:
                     status = f"not optimal: the set of {rival.method} is better by {lead:.1e}"
                     self.ledger.add([Entry(replace(row, status=status), ())])
-
-    def _distance(self, first: Solution, second: Solution) -> Distance:
-        assert first.boundary is not None and second.boundary is not None
-        setting = self.setting
-        shapes = setting.working(first.boundary), setting.working(second.boundary)
-        farthest = hausdorff(setting.domain, *shapes) * setting.scale
-        mass = risk.disagreement(setting.domain.classes, *shapes)
-        return Distance(first.epsilon, first.method, second.method, farthest if np.isfinite(farthest) else None, mass)

@@ -33,6 +33,9 @@ def run(
     resolution: Annotated[int | None, Option(help="At least this many bulk cells along each side.")] = None,
     seed: Annotated[int | None, Option(help="The seed for fitting densities.")] = None,
     locate_jumps: Annotated[bool, Option("--locate-jumps", help="Find each ε at which a minimiser jumps.")] = False,
+    extension: Annotated[
+        str | None, Option(metavar="KIND", help="How flow extends V₀: ratio (the default) or literal.")
+    ] = None,
     label: Label = None,
     features: Annotated[
         str | None, Option(metavar="LIST", help="Table: one to three columns. Default: all other numeric ones.")
@@ -59,6 +62,7 @@ def run(
         "resolution": resolution,
         "seed": seed,
         "locate_jumps": locate_jumps,
+        "extension": extension,
     }
     table = table_options(label, features, classes, density, standardize)
     case = parallel.on_root(lambda: read_case(source, settings, table))
