@@ -36,6 +36,7 @@ class Case:
     seed: int
     locate_jumps: bool
     extension: str  # how `flow` extends V₀ off the Bayes boundary
+    gap: float | None  # the largest (value − lower bound) / value of a certified row; None for the default
     data_source: dict[str, Any] | None  # the resolved [data] table; with `standardize`, also centre and scale
     mesh_source: str | None  # the file that `start` came from
 
@@ -53,9 +54,11 @@ class Case:
         data_source: dict[str, Any] | None = None,
         mesh_source: str | None = None,
         extension: str = "ratio",
+        gap: float | None = None,
     ) -> None:
         given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-        settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps, "extension": extension})
+        given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": extension, "gap": gap}
+        settings = validated(Settings, given)
         default_methods = DEFAULT_METHODS if start is None else ("curvature",)
         vars(self).update(
             settings,
@@ -149,10 +152,12 @@ def case_from_table(
     seed: int = 0,
     locate_jumps: bool = False,
     extension: str = "ratio",
+    gap: float | None = None,
 ) -> Case:
     """The case whose classes are fitted to a table. The arguments are the keys of a case file and of its [data]."""
     given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-    settings = validated(Settings, given | {"seed": seed, "locate_jumps": locate_jumps, "extension": extension})
+    given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": extension, "gap": gap}
+    settings = validated(Settings, given)
     columns = {"file": str(path), "label": label, "features": features, "classes": classes}
     table = validated(DataTable, columns | {"density": density, "standardize": standardize})
     fitted, samples, source = fitted_classes(table, Path(), settings.seed)

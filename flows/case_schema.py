@@ -49,6 +49,7 @@ class Settings(Table):
     seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_plain)] = 0
     locate_jumps: bool = False
     extension: Literal["ratio", "literal"] = "ratio"
+    gap: Annotated[float, BeforeValidator(_plain), Field(gt=0, lt=1)] | None = None
 
 
 class Gaussian(Table):

@@ -27,6 +27,9 @@ class Solution:
     adversarial_risk: float | None = None  # L_ε
     lower_bound: float | None = None
     error_estimate: float | None = None
+    certified: bool | None = None  # whether a minimiser's value is within the case's `gap` of `lower_bound`
+    # Of a flow: the outward normal speed at each of the boundary's points, in length for each unit of ε.
+    speed: Floats | None = field(default=None, compare=False, repr=False)
 
     @property
     def objective(self) -> float | None:

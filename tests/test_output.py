@@ -138,10 +138,11 @@ def test_a_finished_folder_gives_the_result_back(tmp_path, d):
     assert (loaded.distances, loaded.events[1], loaded.tolerance) == (result.distances, result.events[1], 1e-4)
     header, *rows = csv.reader((tmp_path / "summary.csv").read_text().splitlines())
     assert ",".join(header) == (
-        "method,epsilon,status,risk,perimeter,objective,adversarial_risk,lower_bound,components,error_estimate"
+        "method,epsilon,status,risk,perimeter,objective,adversarial_risk,lower_bound,components,error_estimate,"
+        "certified"
     )
     assert float(rows[1][3]) == 1 / 3 and float(rows[1][5]) == 1 / 3 + 0.1 * 0.2
-    assert rows[2] == ["flow", "0.2", result.solutions[2].status, *[""] * 7]
+    assert rows[2] == ["flow", "0.2", result.solutions[2].status, *[""] * 8]
     assert rows[4][8] == "0"
     record = json.loads((tmp_path / "run.json").read_text())
     assert (record["case"], record["ranks"], record["seconds"]["flow"]) == (folder.case.describe(), 2, 1.5)

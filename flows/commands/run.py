@@ -36,6 +36,7 @@ def run(
     extension: Annotated[
         str | None, Option(metavar="KIND", help="How flow extends V₀: ratio (the default) or literal.")
     ] = None,
+    gap: Annotated[float | None, Option(help="The largest (value − lower bound) / value of a certified row.")] = None,
     label: Label = None,
     features: Annotated[
         str | None, Option(metavar="LIST", help="Table: one to three columns. Default: all other numeric ones.")
@@ -63,6 +64,7 @@ def run(
         "seed": seed,
         "locate_jumps": locate_jumps,
         "extension": extension,
+        "gap": gap,
     }
     table = table_options(label, features, classes, density, standardize)
     case = parallel.on_root(lambda: read_case(source, settings, table))

@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 from flows.output import layout
 from flows.output.style import reason
-from flows.output.tables import rounded
+from flows.output.tables import rounded, yes_or_no
 from flows.results import OK, Result
 
 if TYPE_CHECKING:
@@ -66,11 +66,12 @@ def progress_bar(shown: bool) -> Iterator[Callable[[int, int, str], None]]:
 
 def print_closing(result: Result, output: Path) -> None:
     numbers = (Column(heading, justify="right") for heading in HEADINGS)
-    table = Table("method", *numbers, "status", box=None, pad_edge=False)
+    table = Table("method", *numbers, "certified", "status", box=None, pad_edge=False)
     notes = []
     for row in result.solutions:
         values = (row.epsilon, row.risk, row.objective, row.adversarial_risk, row.lower_bound, row.components)
-        table.add_row(row.method, *map(rounded, values), rounded(row.error_estimate, 2), reason(row))
+        verdicts = (rounded(row.error_estimate, 2), yes_or_no(row.certified), reason(row))
+        table.add_row(row.method, *map(rounded, values), *verdicts)
         if row.status != OK:
             notes.append(f"{row.method} at ε = {row.epsilon:g}: {row.status}")
     notes += [f"{event.method} at ε = {event.epsilon:.4g}: {event.kind}" for event in result.events]

@@ -30,7 +30,11 @@ def _event(entry: dict[str, Any]) -> Event:
 
 def _arrays(solution: Solution) -> dict[str, Any]:
     row = {name: None if (value := getattr(solution, name)) is None else float(value) for name in NUMBERS}
-    arrays: dict[str, Any] = {"row": json.dumps({"method": solution.method, "status": solution.status, **row})}
+    certified = None if solution.certified is None else bool(solution.certified)
+    words = {"method": solution.method, "status": solution.status, "certified": certified}
+    arrays: dict[str, Any] = {"row": json.dumps(words | row)}
+    if solution.speed is not None:
+        arrays["speed"] = solution.speed
     if (boundary := solution.boundary) is not None:
         arrays |= {name: getattr(boundary, name) for name in ("points", "cells", "box", "corner_inside")}
     return arrays
@@ -38,7 +42,9 @@ def _arrays(solution: Solution) -> dict[str, Any]:
 
 def same_solution(first: Solution, second: Solution) -> bool:
     one, other = _arrays(first), _arrays(second)
-    return one.keys() == other.keys() and all(np.array_equal(one[name], other[name]) for name in one)
+    return one.keys() == other.keys() and all(
+        np.asarray(one[name]).tobytes() == np.asarray(other[name]).tobytes() for name in one
+    )
 
 
 def write_solution(path: Path, solution: Solution, events: Iterable[Event]) -> None:
@@ -58,7 +64,7 @@ def read_solution(path: Path) -> tuple[Solution, list[Event]]:
     boundary = None
     if "points" in saved:
         boundary = Boundary(saved["points"], saved["cells"], saved["box"], bool(saved["corner_inside"]))
-    return Solution(boundary=boundary, **row), [_event(entry) for entry in events]
+    return Solution(boundary=boundary, speed=saved.get("speed"), **row), [_event(entry) for entry in events]
 
 
 def write_result(folder: Path, result: Result) -> None:

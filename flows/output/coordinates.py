@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from flows.geometry.boundary import length
 from flows.geometry.stretch import Stretch
 from flows.results import Result, Solution
 
@@ -20,10 +21,14 @@ def in_data_coordinates(result: Result, case: "Case") -> Result:
 
 
 def stretched_result(result: Result, stretch: Stretch) -> Result:
-    """The boundaries and the places of events move; every number stays."""
+    """The boundaries, their speeds and the places of events change; every number of the tables stays."""
     events = [e if e.place is None else replace(e, place=stretch.points(e.place)) for e in result.events]
     return replace(result, solutions=[stretched_solution(row, stretch) for row in result.solutions], events=events)
 
 
 def stretched_solution(solution: Solution, stretch: Stretch) -> Solution:
-    return solution if solution.boundary is None else replace(solution, boundary=stretch.boundary(solution.boundary))
+    if (boundary := solution.boundary) is None:
+        return solution
+    # With S = diag(scale), a step V along n is a step V / |S⁻¹n| along the stretched boundary's normal.
+    speed = None if solution.speed is None else solution.speed / length(boundary.normals / stretch.scale)
+    return replace(solution, boundary=stretch.boundary(boundary), speed=speed)

@@ -17,7 +17,7 @@ from flows.output.charts import distance_charts, risk_charts
 from flows.output.checkpoint import load_result
 from flows.output.coordinates import stretched_result
 from flows.output.sketch import polylines, sketch
-from flows.output.tables import rounded
+from flows.output.tables import rounded, yes_or_no
 from flows.results import OK, Result, Solution
 
 # The cells of all boundaries on a page, and the least and the most for one.
@@ -61,7 +61,7 @@ def notebook_view(result: Result) -> str:
 
 def _render(template: str, result: Result, context: dict[str, object]) -> str:
     pages = Environment(loader=PackageLoader("flows.output"), autoescape=True, undefined=StrictUndefined)
-    pages.filters["rounded"] = rounded
+    pages.filters |= {"rounded": rounded, "yes_or_no": yes_or_no}
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": lambda number: number.item()}
     methods = list(dict.fromkeys(row.method for row in result.solutions))
     unmet = [row for row in result.solutions if row.status != OK]

@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from flows.output import layout
 from flows.output.atomic import write_text
 from flows.results import Result
@@ -20,13 +22,22 @@ SUMMARY_COLUMNS = (
     "lower_bound",
     "components",
     "error_estimate",
+    "certified",
 )
 DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass")
 EVENT_COLUMNS = ("method", "epsilon", "kind", "x", "y", "z")
 
 
 def cells(items: Iterable[object], columns: Sequence[str]) -> list[list[object]]:
-    return [[getattr(item, column) for column in columns] for item in items]
+    return [[_cell(getattr(item, column)) for column in columns] for item in items]
+
+
+def _cell(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool | np.bool_) else value
+
+
+def yes_or_no(value: bool | None) -> str:
+    return "" if value is None else "yes" if value else "no"
 
 
 def rounded(value: float | None, digits: int = 6) -> str:
