@@ -12,6 +12,13 @@ from flows.geometry.boundary import Boundary
 
 OK = "ok"
 MINIMISERS = ("perimeter", "adversarial")
+# By dimension: the largest (value − lower bound) / value of a certified row, unless the case has a `gap`.
+DEFAULT_GAP = {1: 2e-3, 2: 2e-3, 3: 1e-2}
+NEGLIGIBLE_GAP = 1e-7  # so small a difference certifies any value, since the integrals cannot resolve less
+
+
+def is_certified(value: float, lower_bound: float, gap: float) -> bool:
+    return bool(value - lower_bound <= max(gap * value, NEGLIGIBLE_GAP))
 
 
 @dataclass(frozen=True)
