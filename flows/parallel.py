@@ -8,9 +8,12 @@ from functools import cache
 from types import TracebackType
 
 import cloudpickle
-from mpi4py import MPI
 
 from flows.errors import SolverError
+from flows.signals import handlers_kept
+
+with handlers_kept():  # MPI starts as it loads, and takes over SIGHUP and SIGUSR1
+    from mpi4py import MPI
 
 WORLD = MPI.COMM_WORLD
 _crew = MPI.COMM_SELF  # of the task that is running

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from flows.commands.failure import block_pipe_signal
 from flows.commands.options import (
     ClassNames,
     DensityKind,
@@ -50,7 +49,6 @@ def run(
     Options take the place of a case file's values. Under mpirun the ranks share the work.
     """
     require_solvers()
-    block_pipe_signal()
     from flows import parallel
     from flows.commands import terminal
     from flows.commands.source import read_case
