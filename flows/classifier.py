@@ -33,6 +33,7 @@ class RobustBoundaryClassifier(ClassifierMixin, BaseEstimator):
     density : "mixture" or "kde".
     tolerance : the largest distance from the true boundary; by default from the data's scale.
     seed : for fitting the mixtures.
+    extension : how "flow" extends V₀ off the Bayes boundary, "ratio" or "literal".
 
     Attributes
     ----------
@@ -49,12 +50,14 @@ class RobustBoundaryClassifier(ClassifierMixin, BaseEstimator):
         density: Literal["mixture", "kde"] = "mixture",
         tolerance: float | None = None,
         seed: int = 0,
+        extension: Literal["ratio", "literal"] = "ratio",
     ) -> None:
         self.epsilon = epsilon
         self.method = method
         self.density = density
         self.tolerance = tolerance
         self.seed = seed
+        self.extension = extension
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         epsilon = checked_number(self.epsilon, "epsilon")
@@ -74,7 +77,8 @@ class RobustBoundaryClassifier(ClassifierMixin, BaseEstimator):
         require_solvers()
         from flows.runner import solve
 
-        solution = solve(Case(densities, epsilon, [self.method], self.tolerance)).solution(self.method, epsilon)
+        case = Case(densities, epsilon, [self.method], self.tolerance, extension=self.extension)
+        solution = solve(case).solution(self.method, epsilon)
         verdict = f"{self.method} at ε = {epsilon:g}: {solution.status}"
         if solution.boundary is None or solution.status.startswith("failed"):
             raise SolverError(verdict)

@@ -17,7 +17,7 @@ from peers.problems import EPSILON, Reference, classes_of
 from threadpoolctl import threadpool_limits
 
 import flows
-from flows.fem.laws import adversarial_law, bayes_mobility, perimeter_law
+from flows.fem.laws import adversarial_law, flow_law, perimeter_law
 from flows.fem.motion import Motion
 from flows.fem.stepping import take_step
 from flows.geometry.curving import centred
@@ -25,6 +25,7 @@ from flows.methods.gauge import Gauge
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation, CurvatureEquation
+from flows.mobility import Mobility
 
 # The nonlinear solves are this precise, so that only the discretisation shows.
 PRECISION = 1e-9
@@ -59,7 +60,7 @@ def stepped(setting: Setting, boundary: flows.Boundary, end: float, steps: int) 
     precision, limit = np.full(len(speed), PRECISION), np.ones(len(speed))
     for _ in range(steps):
         motion = Motion(setting.domain, boundary, like=motion)
-        step = take_step(motion, bayes_mobility, end / setting.scale / steps, speed, precision, limit)
+        step = take_step(motion, flow_law(Mobility.RATIO), end / setting.scale / steps, speed, precision, limit)
         if step is None:
             raise flows.SolverError(f"one of {steps} equal steps did not converge")
         boundary, speed = step.boundary, step.speed

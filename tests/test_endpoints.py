@@ -40,8 +40,8 @@ def formulas(tmp_path):
     return build
 
 
-def solve(classes, methods, epsilons, tolerance=1e-8):
-    solutions, events = solve_line(classes, methods, epsilons, tolerance)
+def solve(classes, methods, epsilons, tolerance=1e-8, extension="ratio"):
+    solutions, events = solve_line(classes, methods, epsilons, tolerance, extension=extension)
     return Result(solutions, events=events)
 
 
@@ -253,22 +253,41 @@ def test_branch_ends_at_a_fold():
     assert fsolve(fold, found, args=(normal,), xtol=1e-12)[1] == close(branch.end.epsilon, 1e-8)
 
 
-def speed(classes, method, x, normal):
+def speed(classes, law, x, normal):
     (f0, slope0), (f1, slope1) = f(classes, 0, x), f(classes, 1, x)
-    return (slope0 + slope1) / (normal * (slope1 - slope0) if method == "flow" else -(f0 + f1))
+    resistances = {
+        "ratio": (f0 + f1) * np.abs(slope1 / f1 - slope0 / f0) / 2,
+        "literal": normal * (slope0 - slope1),
+        "curvature": f0 + f1,
+    }
+    return -(slope0 + slope1) / resistances[law]
 
 
-@pytest.mark.parametrize("method", ["flow", "curvature"])
-def test_flows_against_an_ode_solver(method):
-    times = [0.01, 0.05, 0.11]
-    result = solve(LINE1, [method], times)
+@pytest.mark.parametrize(("law", "end"), [("ratio", 1.0), ("literal", 0.11), ("curvature", 1.0)])
+def test_flows_against_an_ode_solver(law, end):
+    times = [0.01, 0.05, end]
+    result = solve(LINE1, ["curvature"], times) if law == "curvature" else solve(LINE1, ["flow"], times, extension=law)
     start, normals = ends(result.solutions[0]), np.array([-1, 1])
     exact = solve_ivp(
-        lambda _, x: speed(LINE1, method, x, normals), (0, 0.11), start, "DOP853", times, rtol=1e-13, atol=1e-13
+        lambda _, x: speed(LINE1, law, x, normals), (0, end), start, "DOP853", times, rtol=1e-13, atol=1e-13
     )
     assert_certified(result)
     for solution, expected in zip(result.solutions[1:], exact.y.T, strict=True):
         assert ends(solution) == close(expected, 1e-10)
+
+
+def test_an_endpoint_passes_a_critical_point_of_the_ratio():
+    classes, critical = gaussians([(1, 0, 1)], [(1, 1, 0.8)], prior=0.7), 25 / 9
+    bayes, row = solve(classes, ["flow"], [1.0]).solutions
+    start, end = ends(bayes)[0], ends(row)[0]
+    assert row.status == OK and start < critical < end
+    assert quad(lambda x: 1 / speed(classes, "ratio", x, -1), start, end, points=[critical])[0] == close(1.0)
+
+
+def test_an_endpoint_never_passes_where_a_density_comes_down_to_zero(formulas):
+    result = solve(formulas("2 - x", "max(1 - x, 0)", (0, 2)), ["flow"], [1.0, 100.0])
+    assert_certified(result)
+    assert ends(result.solution("flow", 100.0)) == close([1])
 
 
 def test_methods_agree_to_second_order():
@@ -279,19 +298,26 @@ def test_methods_agree_to_second_order():
 
 
 def test_an_ill_posed_endpoint_stops_and_the_other_goes_on():
-    result = solve(LINE1, ["flow"], [0.1, 1.0])
+    result = solve(LINE1, ["flow"], [0.1, 1.0], extension="literal")
     (stop,), start, late = result.events, ends(result.solutions[0]), result.solution("flow", 1.0)
     assert f(LINE1, 0, stop.place[0])[1] == close(f(LINE1, 1, stop.place[0])[1], 1e-12)
     assert ends(late)[0] == close(stop.place[0])
     for k, normal, epsilon in [(0, -1, stop.epsilon), (1, 1, 1.0)]:
-        assert quad(lambda x, n: 1 / speed(LINE1, "flow", x, n), start[k], ends(late)[k], normal)[0] == close(epsilon)
+        assert quad(lambda x, n: 1 / speed(LINE1, "literal", x, n), start[k], ends(late)[k], normal)[0] == close(
+            epsilon
+        )
     assert result.solution("flow", 0.1).status == OK
     assert late.status.startswith("ill-posed") and late.status.endswith("endpoint 1 of 2")
 
 
 def test_an_interval_vanishes(formulas):
     # ρ ∝ 1 + x² and g ∝ 1/4 − x², so both ends move inwards at speed 1.
-    result = solve(formulas("0.75 + 2*x**2", "1.25", (-1, 1), prior=17 / 32), ["flow", "curvature"], [0.2, 0.7])
+    result = solve(
+        formulas("0.75 + 2*x**2", "1.25", (-1, 1), prior=17 / 32),
+        ["flow", "curvature"],
+        [0.2, 0.7],
+        extension="literal",
+    )
     assert_certified(result)
     assert ends(result.solution("flow", 0.2)) == close([-0.3, 0.3])
     assert result.solution("flow", 0.7).components == 0 and not result.solution("flow", 0.7).boundary.corner_inside
@@ -303,7 +329,7 @@ def test_an_interval_vanishes(formulas):
 
 def test_intervals_merge(formulas):
     # ρ′ = g′, so each end moves at speed 1 to the nearest zero of f₁.
-    result = solve(formulas("1", "1 + cos(2*pi*x)", (0, 3)), ["flow"], [0.2, 0.3])
+    result = solve(formulas("1", "1 + cos(2*pi*x)", (0, 3)), ["flow"], [0.2, 0.3], extension="literal")
     assert_certified(result)
     assert ends(result.solution("flow", 0.2)) == close([0.45, 0.55, 1.45, 1.55, 2.45, 2.55])
     assert result.solution("flow", 0.3).components == 0 and result.solution("flow", 0.3).boundary.corner_inside
@@ -311,7 +337,7 @@ def test_intervals_merge(formulas):
 
 
 def test_an_endpoint_leaves_through_a_wall(formulas):
-    result = solve(formulas("1 + x", "1 - x", (-1, 1), 1 / 3), ["flow"], [1.0, 3.0])
+    result = solve(formulas("1 + x", "1 - x", (-1, 1), 1 / 3), ["flow"], [1.0, 3.0], extension="literal")
     assert_certified(result)
     assert ends(result.solution("flow", 1.0)) == close([2 / 3])
     assert result.solution("flow", 3.0).risk == close(1 / 3)
@@ -341,7 +367,7 @@ def test_tails_do_not_spoil_the_status(distance):
 
 def test_an_ill_posed_tail_does_not_stop_the_flow():
     classes = gaussians([(1, -1, 1), (1e-5, 6, 0.2)], [(1, 1, 1)])
-    result = solve(classes, ["flow"], [1e-3, 0.1, 0.5])
+    result = solve(classes, ["flow"], [1e-3, 0.1, 0.5], extension="literal")
     assert_certified(result)
     assert result.solutions[0].components == 3
     assert ends(result.solution("flow", 0.5))[0] == close(0, 1e-4)
@@ -379,7 +405,7 @@ def test_endpoints_at_a_jump(formulas):
 
 
 def test_a_flat_crossing_has_an_honest_error(formulas):
-    result = solve(formulas("1 - x**3", "1 + x**3", (-1, 1)), ["flow"], [0.1])
+    result = solve(formulas("1 - x**3", "1 + x**3", (-1, 1)), ["flow"], [0.1], extension="literal")
     bayes, flow = result.solutions
     assert abs(ends(bayes)[0]) <= bayes.error_estimate < 1e-3
     assert bayes.status.startswith("tolerance not met") and flow.status.startswith("ill-posed")

@@ -126,7 +126,7 @@ def test_a_stopped_component_does_not_hold_up_the_others():
     calm = ((1, [-12, 0], 2),), ((1, [-12, 0], 1),)
     crossed = ((0.5, [13, -1], 0.7), (0.5, [11, 1], 0.7)), ((0.5, [13, 1], 0.7), (0.5, [11, -1], 0.7))
     classes = pair(*(gaussians(*ball, *xor) for ball, xor in zip(calm, crossed, strict=True)))
-    row = flows.solve(flows.Case(classes, [0.1], ["flow"], tolerance=1e-3)).solution("flow", 0.1)
+    row = flows.solve(flows.Case(classes, [0.1], ["flow"], tolerance=1e-3, extension="literal")).solution("flow", 0.1)
     assert row.status.startswith("ill-posed") and "the others go on" in row.status
     radii = np.linalg.norm(row.boundary.points - [-12, 0], axis=1)
     assert radii[radii < 3] == pytest.approx(2.0233226851, abs=1e-3) and (radii < 3).sum() > 20

@@ -7,14 +7,15 @@ from scipy.stats import norm
 from shapes import dense_points, distance_to_reference, named_case, promised_points, reference
 
 import flows
+from flows.geometry.locator import nearest
 
 VALUES = ("risk", "perimeter", "objective", "adversarial_risk")
 LARGEST_GAP = {2: 1e-3, 3: 5e-3}
 
 
-def check_against_reference(name, result, tolerance, to_original=lambda points: points, scale=1.0):
+def check_against_reference(name, result, tolerance, to_original=lambda points: points, scale=1.0, flow="flow"):
     for row in result.solutions:
-        entry = reference(name, row.method, round(row.epsilon / scale, 9))
+        entry = reference(name, flow if row.method == "flow" else row.method, round(row.epsilon / scale, 9))
         assert row.status == "ok" and row.error_estimate <= tolerance * scale
         assert distance_to_reference(to_original(dense_points(row.boundary)), entry) <= tolerance
         for key in VALUES:
@@ -28,6 +29,12 @@ def check_against_reference(name, result, tolerance, to_original=lambda points: 
 def test_every_method_meets_the_tolerance(name):
     case = named_case(name)
     check_against_reference(name, flows.solve(case), case.tolerance)
+
+
+@pytest.mark.parametrize("name", ["ball2", "bean2", "ball3", "peanut3"])
+def test_the_literal_flow_meets_the_tolerance(name):
+    case = named_case(name, methods=["flow"], extension="literal")
+    check_against_reference(name, flows.solve(case), case.tolerance, flow="flow, literal")
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("bean2", 1e-6), ("ball3", 1e-4)])
@@ -62,11 +69,15 @@ def test_an_open_boundary_is_the_best_half_plane():
         assert row.method == "bayes" or 0 <= norm.sf(margins.max()) - row.lower_bound <= 1e-3
 
 
-def test_each_method_leaves_the_disc_in_its_own_way():
-    result = flows.solve(named_case("disc2", locate_jumps=True))
+@pytest.mark.parametrize(("extension", "methods"), [("ratio", None), ("literal", ["flow"])])
+def test_each_method_leaves_the_disc_in_its_own_way(extension, methods):
+    budgets = [0.05, 0.08, 0.1, 0.2, 0.3, 0.4]
+    case = named_case("disc2", epsilon=budgets, methods=methods, locate_jumps=True, extension=extension)
+    result = flows.solve(case)
+    flow = {"ratio": (np.log(2) / 2, lambda e: 1 - np.exp(2 * e) / 2), "literal": (1 / 4, lambda e: np.sqrt(1 / 4 - e))}
     radii = {
         "bayes": (1, lambda e: 0.5),
-        "flow": (1 / 4, lambda e: np.sqrt(1 / 4 - e)),
+        "flow": flow[extension],
         "perimeter": (3 / 32, lambda e: (1 + np.sqrt(1 - 8 * e)) / 4),
         "adversarial": (0.0888253, lambda e: (1 + np.sqrt(1 - 8 * e - 16 * e**2)) / 4),
     }
@@ -77,18 +88,35 @@ def test_each_method_leaves_the_disc_in_its_own_way():
             assert np.linalg.norm(dense_points(row.boundary), axis=1) == pytest.approx(radius(row.epsilon), abs=1e-3)
         else:
             assert row.risk == pytest.approx(1 / 3)
-    assert sorted(event.method for event in result.events) == ["adversarial", "flow", "perimeter"]
+    assert sorted(event.method for event in result.events) == sorted(case.methods)
     for event in result.events:
         assert event.epsilon == pytest.approx(radii[event.method][0], abs=2e-4)
 
 
-def test_the_flow_names_a_degenerate_crossing_and_the_minimisers_are_certified():
+def test_every_method_opens_a_crossing():
     result = flows.solve(named_case("xor2"))
-    for row in result.solutions[1:]:
-        if row.method == "flow":
-            assert row.status.startswith("ill-posed") and "(0, 0)" in row.status and row.boundary is None
-        else:
-            assert row.status == "ok" and row.components == 2
+    assert all(row.status == "ok" and row.components == 2 for row in result.solutions[1:])
+    (event,) = result.events
+    assert (event.method, event.epsilon, event.kind) == ("flow", 0, "a crossing opens")
+    assert event.place == pytest.approx([0, 0], abs=1e-6)
+
+
+def test_a_crossing_opens_like_the_cube_root_of_the_budget():
+    # Near the origin μ is proportional to the distance from it, so the flow is self-similar.
+    rows = flows.solve(named_case("xor2", methods=["flow"], epsilon=[1e-4, 8e-4])).solutions[1:]
+    early, late = (nearest(row.boundary, np.zeros((1, 2))).distances[0] for row in rows)
+    assert late / early == pytest.approx(2, abs=0.01)
+
+
+def test_a_near_miss_is_no_crossing():
+    classes = flows.Classes((0.5001, 0.4999), named_case("xor2").classes.densities)
+    result = flows.solve(flows.Case(classes, [0.1], ["flow"]))
+    assert result.solution("flow", 0.1).status == "ok" and not result.events
+
+
+def test_the_literal_flow_names_a_degenerate_crossing():
+    for row in flows.solve(named_case("xor2", methods=["flow"], extension="literal")).solutions[1:]:
+        assert row.status.startswith("ill-posed") and "(0, 0)" in row.status and row.boundary is None
 
 
 def test_distances_between_methods_on_a_ball():

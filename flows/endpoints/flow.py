@@ -11,18 +11,19 @@ from flows.endpoints.intervals import boundary_at, log_rho, significant
 from flows.endpoints.line import Line
 from flows.endpoints.path import Path
 from flows.geometry.boundary import Boundary
+from flows.mobility import Mobility
 from flows.results import Event
 
 JUST_BEFORE = 1 - 1e-6
 
 
 class Flow:
-    def __init__(self, line: Line, method: str, bayes: Boundary, errors: Floats) -> None:
-        self.line, self.method, self.bayes = line, method, bayes
+    def __init__(self, line: Line, mobility: Mobility, bayes: Boundary, errors: Floats) -> None:
+        self.line, self.method, self.bayes = line, mobility.method, bayes
         starts = bayes.points[:, 0]
         log_tail = log_rho(line.classes, starts).max(initial=-np.inf) + np.log(SIGNIFICANT_SHARE)
         rows = zip(starts, bayes.normals[:, 0], errors, strict=True)
-        self.paths = [Path(line, method, start, normal, error, log_tail) for start, normal, error in rows]
+        self.paths = [Path(line, mobility, start, normal, error, log_tail) for start, normal, error in rows]
         self.lifetimes = dict.fromkeys(self.paths, np.inf)
         self.changes: list[Event] = []
         self.right_exits: list[float] = []  # each changes the label of the far right

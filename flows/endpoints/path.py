@@ -1,20 +1,21 @@
 """The path of one endpoint under the V₀ flow or the curvature flow.
 
-On the line H = 0, so dx/dε = −ρ′/r, with the resistance r = −g′n for `flow` and r = ρ for `curvature`. This depends on
-x alone: an endpoint moves one way, down the slope of ρ, until something stops it, and ε(x) = ∫ r/|ρ′| |dx|. That
-integral is neither stiff at narrow components nor singular where r reaches 0.
+On the line H = 0, so dx/dε = −(log ρ)′/μ. This depends on x alone: an endpoint moves one way, down the slope of ρ,
+until something stops it, and ε(x) = ∫ μ/|(log ρ)′| |dx|. That integral is neither stiff at narrow components nor
+singular where μ reaches 0.
 """
 
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.endpoints.intervals import log_rho
+from flows.endpoints.intervals import log_f, log_rho
 from flows.endpoints.line import VOID, Line
-from flows.endpoints.search import edge, integral_errors, integrals, subdivided, with_dips
+from flows.endpoints.search import descents, edge, integral_errors, integrals, subdivided, with_dips
+from flows.mobility import Mobility
 
-TAIL_SPEED = 100.0  # the floor on r in the tails is |ρ′| over this
+TAIL_SPEED = 100.0  # the floor on μ in the tails is |(log ρ)′| over this
 LEVEL = 1e-12  # a slope of log ρ below this, at the data's scale, is rounding error
-STRICT = 1e-7  # a crossing is strict if r/ρ exceeds this, at the data's scale
+STRICT = 1e-7  # a crossing is strict if μ exceeds this, at the data's scale
 MOST_SPLITS = 32  # cells halved in one round
 NOT_STRICT, JUMP, CUSP = "∇g·n reaches 0", "the densities jump", "ρ has a sharp peak"
 
@@ -22,8 +23,10 @@ NOT_STRICT, JUMP, CUSP = "∇g·n reaches 0", "the densities jump", "ρ has a sh
 class Path:
     """Where an endpoint is at each ε, if it meets no other. Below `log_tail` it goes on even if ill-posed."""
 
-    def __init__(self, line: Line, method: str, start: float, normal: float, error: float, log_tail: float) -> None:
-        self.line, self.method, self.normal, self.start_error = line, method, normal, error
+    def __init__(
+        self, line: Line, mobility: Mobility, start: float, normal: float, error: float, log_tail: float
+    ) -> None:
+        self.line, self.mobility, self.normal, self.start_error = line, mobility, normal, error
         self.trouble: str | None = None  # why the flow is ill-posed from `trouble_place` and `trouble_time` on
         self.start = self._settled(start)
         self.direction = float(np.sign(self._forces(np.array([self.start]))[0][0]))
@@ -42,11 +45,11 @@ class Path:
         return float(log_rho(self.line.classes, np.array(x)))
 
     def _forces(self, x: Floats) -> tuple[Floats, Floats]:
-        """−ρ′/ρ and r/ρ."""
+        """−(log ρ)′ and μ."""
         sample = self.line.classes.sample(x.reshape(-1, 1))
         push = -sample.grad_log_rho.reshape(x.shape)
         push[np.abs(push) < LEVEL / self.line.scale] = 0
-        return push, -self.normal * sample.grad_g.reshape(x.shape) if self.method == "flow" else np.ones(x.shape)
+        return push, self.mobility.at(sample, np.full((x.size, 1), self.normal)).reshape(x.shape)
 
     def _settled(self, start: float) -> float:
         """The start, on the low side of a jump of ρ. Notes whether the flow is ill-posed from the outset."""
@@ -54,10 +57,10 @@ class Path:
         sides = line.jumps[np.abs(line.jumps[:, 0] - start) <= 2 * line.rounding][:1].ravel()
         if len(sides):
             levels = log_rho(line.classes, sides)
-            if self.method == "flow" and (np.ptp(levels) > 1e-9 or self._forces(sides)[0].any()):
+            if self.mobility is not Mobility.UNIT and (np.ptp(levels) > 1e-9 or self._forces(sides)[0].any()):
                 self.trouble = JUMP
             return float(sides[levels.argmin()])
-        strict = self.method != "flow" or self._forces(np.array([start]))[1][0] > STRICT / line.scale
+        strict = self.mobility is not Mobility.LITERAL or self._forces(np.array([start]))[1][0] > STRICT / line.scale
         if not strict and self._level(start) > VOID:
             self.trouble = NOT_STRICT
         beside = np.array([-1, 1])
@@ -72,21 +75,23 @@ class Path:
         near, far = (line.jumps if way > 0 else line.jumps[:, ::-1]).T
         before, after = log_rho(line.classes, near), log_rho(line.classes, far)
         # Curvature flow falls down a step of ρ and rests against a step up; V₀ is undefined at either.
-        barring = (after > VOID) & (after > before + 1e-9 if self.method != "flow" or free else True)
+        barring = (after > VOID) & (after > before + 1e-9 if self.mobility is Mobility.UNIT or free else True)
         limit = np.min(way * near[barring & (way * (near - start) >= 0)], initial=np.inf)
         marks = np.sort(way * nodes)
         ahead = way * np.unique(np.r_[way * start, marks[marks > way * start]].clip(max=limit))
 
         def moving(x: Floats) -> Mask:
             push, resistance = self._forces(x)
+            if self.mobility is Mobility.RATIO:  # μ has no bound where a density comes down to 0
+                return (way * push > 0) & (np.minimum(*(log_f(line.classes, label, x) for label in (0, 1))) > VOID)
             return (way * push > 0) & ((resistance > 0) | free)
 
         halted = np.flatnonzero(~moving(ahead[1:]))
         if len(halted) == 0:
-            return float(ahead[-1]), JUMP if self.method == "flow" and np.isfinite(limit) else None
+            return float(ahead[-1]), JUMP if self.mobility is not Mobility.UNIT and np.isfinite(limit) else None
         inner, outer = edge(moving, ahead[halted[:1]], ahead[halted[:1] + 1])
-        ill_posed = self._forces(outer)[1][0] <= 0 and self._level(outer[0]) > VOID
-        return float(inner[0]), NOT_STRICT if ill_posed else None
+        lost = self.mobility is Mobility.LITERAL and self._forces(outer)[1][0] <= 0
+        return float(inner[0]), NOT_STRICT if lost and self._level(outer[0]) > VOID else None
 
     def _slowness(self, marks: Floats) -> Floats:
         """dε/|dx|. A mark is a position measured in the direction of travel."""
@@ -101,6 +106,8 @@ class Path:
         self.blur = 1e-7 * line.scale + 64 * line.rounding  # a double zero is known only to √rounding
         first, last = way * self.start, way * self.end - self.precision
         marks = np.unique(np.r_[first, np.clip(way * line.nodes, first, max(first, last))])
+        if self.mobility is Mobility.RATIO and len(marks) > 1:
+            marks = np.union1d(marks, self._critical_points(marks))
 
         def is_rough(left: Floats, right: Floats) -> Mask:
             allowed = integrals(self._slowness, left, right) * (self.precision / 8 / (right - left))
@@ -114,6 +121,14 @@ class Path:
         # A smooth minimum of ρ is approached ever more slowly, and never reached.
         close, farther = self._slowness(last - self.blur * np.array([1, 16]))
         self.arrival = np.inf if len(marks) > 1 and close > 4 * farther > 0 else float(self.times[-1])
+
+    def _critical_points(self, marks: Floats) -> Floats:
+        """Of log(f₁/f₀). There μ has a kink, which could hide from the estimate of the quadrature's error."""
+
+        def slope(marks: Floats) -> Floats:
+            return self.line.classes.sample(self.direction * marks.reshape(-1, 1)).grad_log_ratio.reshape(marks.shape)
+
+        return np.r_[descents(slope, marks), descents(lambda x: -slope(x), marks)]
 
     def _resting_place(self) -> float:
         """Where the endpoint is after its arrival: ±∞ if it leaves, and the middle of a gap that it runs into."""

@@ -16,9 +16,9 @@ from flows.endpoints.minimiser import Objective
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
 from flows.geometry.stretch import Stretch
+from flows.mobility import FLOWS, Mobility
 from flows.results import MINIMISERS, OK, Event, Solution
 
-FLOWS = ("flow", "curvature")
 NAMED_STOPS = 4  # in a status; the events list them all
 LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usually near 1e-13
 
@@ -29,10 +29,12 @@ def solve_line(
     epsilons: Sequence[float],
     tolerance: float,
     stretch: Stretch | None = None,
+    extension: str = "ratio",
+    gap: float | None = None,
 ) -> tuple[list[Solution], list[Event]]:
     """The `bayes` row, then a row for each method and ε; and each method's events up to the largest ε.
 
-    `stretch` takes the places that a status names to the table's coordinates.
+    `stretch` takes the places that a status names to the table's coordinates. `extension` and `gap` are as in a case.
     """
     stretch = stretch or Stretch.identity(1)
     for method in methods:
@@ -45,11 +47,11 @@ def solve_line(
     for method in methods:
         found = []
         if method in FLOWS:
-            flow = Flow(line, method, bayes, errors)
+            flow = Flow(line, Mobility.of(method, extension), bayes, errors)
             solutions += [_flow_row(flow, epsilon, tolerance, stretch) for epsilon in epsilons]
             found = flow.events(epsilons)
         elif method in MINIMISERS:
-            solutions += [_minimiser_row(line, method, epsilon, tolerance) for epsilon in epsilons]
+            solutions += [_minimiser_row(line, method, epsilon, tolerance, gap or 0.0) for epsilon in epsilons]
             found = locate_jumps(line, method, epsilons)
         if method == "adversarial":
             branch = follow_branch(line, epsilons, found)
@@ -79,12 +81,13 @@ def _flow_row(flow: Flow, epsilon: float, tolerance: float, stretch: Stretch) ->
     return replace(row, status=f"ill-posed: {'; '.join(stops)}", error_estimate=None) if stops else row
 
 
-def _minimiser_row(line: Line, method: str, epsilon: float, tolerance: float) -> Solution:
+def _minimiser_row(line: Line, method: str, epsilon: float, tolerance: float, gap: float) -> Solution:
     objective = Objective.of(line, method, epsilon)
     boundary = objective.minimiser()
     row = _row(line, method, epsilon, boundary, objective.errors(boundary), tolerance)
     value, bound = row.adversarial_risk if method == "adversarial" else row.objective, objective.lower_bound()
     assert value is not None
-    if row.status == OK and not 0 <= value - bound <= LARGEST_GAP:
+    certified = bool(0 <= value - bound <= max(gap * value, LARGEST_GAP))
+    if row.status == OK and not certified:
         row = replace(row, status=f"not certified: the value and the lower bound differ by {value - bound:.1e}")
-    return replace(row, lower_bound=bound)
+    return replace(row, lower_bound=bound, certified=certified)

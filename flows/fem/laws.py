@@ -9,7 +9,8 @@ import numpy as np
 from flows.arrays import Floats
 from flows.densities.classes import Sample
 from flows.domain import Domain
-from flows.geometry.boundary import dot, length
+from flows.geometry.boundary import dot
+from flows.mobility import Mobility
 
 
 @dataclass(frozen=True)
@@ -64,22 +65,27 @@ def adversarial_law(epsilon: float) -> Law:
     return law
 
 
-def crossing_strength(at: Contact) -> Floats:
-    """−∇g·n/ρ. The V₀ flow is well posed while it is positive."""
-    return -dot(at.sample.grad_g, at.normals)
+def flow_law(mobility: Mobility) -> Law:
+    """μ, kept positive in the tails."""
+
+    def law(at: Contact) -> Floats:
+        values = mobility.at(at.sample, at.normals)
+        match mobility:
+            case Mobility.RATIO:
+                # Where there is no mass there may be no gradient, and the boundary would jump to a minimal surface.
+                return values + (1 - at.share)
+            case Mobility.LITERAL:
+                return np.sqrt(np.sqrt(np.square(np.maximum(values, 0) ** 2) + np.square(_literal_floor(at) ** 2)))
+            case Mobility.UNIT:
+                return values
+
+    return law
 
 
-def bayes_mobility(at: Contact) -> Floats:
-    """μ for V₀ = (∇ρ·n + ρH)/(∇g·n), kept positive where the tolerance does not apply."""
-    # On the Bayes boundary μ = ½|∇log(f₁/f₀)|, so a share of that is a floor which starts out idle. It sets in and
-    # takes over smoothly, since a kink would cost the steps their order.
-    typical = length(at.sample.grad_log_ratio) / 2
-    # It must not depend on the tolerance, or a finer run would solve another problem.
+def _literal_floor(at: Contact) -> Floats:
+    """On the flank of a Gaussian the literal μ turns negative almost at once; beyond the promise, the flow goes on."""
+    # A share of the value on the Bayes boundary starts out idle. It sets in and takes over smoothly, since a kink
+    # would cost the steps their order. It must not depend on the tolerance, or a finer run would solve another problem.
     depth = np.clip(at.domain.log_promised - at.sample.log_rho, 0, 8) / 8
-    floor = (1e-3 + 0.3 * depth / (depth + 0.4) + 2 * np.square(depth**2)) * (typical + 0.01 + depth)
-    return np.sqrt(np.sqrt(np.square(np.maximum(crossing_strength(at), 0) ** 2) + np.square(floor**2)))
-
-
-def unit_mobility(at: Contact) -> Floats:
-    """μ for V = −div(ρn)/ρ."""
-    return np.ones(len(at.points))
+    share = 1e-3 + 0.3 * depth / (depth + 0.4) + 2 * np.square(depth**2)
+    return share * (Mobility.RATIO.at(at.sample, at.normals) + 0.01 + depth)

@@ -2,39 +2,40 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from flows.densities.softening import may_jump
 from flows.errors import SolverError, TooFineError
-from flows.fem.laws import bayes_mobility, unit_mobility
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
 from flows.methods.answer import Answer, status_of
+from flows.methods.crossings import OPENING, self_crossings
 from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.gauge import Gauge
-from flows.methods.guarded import GuardedTrajectory
+from flows.methods.literal import ILL_POSED, LiteralTrajectory
 from flows.methods.meshing import from_polyhedron, resized, suits
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
-from flows.methods.trajectory import ILL_POSED, MOST_WORK, Trajectory
-from flows.results import OK
+from flows.methods.trajectory import MOST_WORK, JumpReachedError, Trajectory
+from flows.mobility import FLOWS, Mobility
+from flows.results import OK, Event
 
-MOBILITIES = {"flow": bayes_mobility, "curvature": unit_mobility}
+MOBILITIES = FLOWS
 # A run that aims at an error k times smaller achieves that in the limit; the estimate counts on k to this power.
 # Curves are cheap to refine, so they count on less.
 SAFE_POWER = {2: 1 / 2, 3: 2 / 3}
 MOST_LEVELS = 5
 
 
-def time_unit(setting: Setting, method: str) -> float:
+def time_unit(setting: Setting, mobility: Mobility) -> float:
     """The data's ε for one working unit. It is a length in the V₀ flow, and an area in mean-curvature flow."""
-    return setting.scale if method == "flow" else setting.scale**2
+    return setting.scale**2 if mobility is Mobility.UNIT else setting.scale
 
 
-def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
+def follow(
+    setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float], extension: str = "ratio"
+) -> Iterator[Answer]:
     """An answer for each of the increasing `epsilons`, which are in the data's units."""
     domain, margin = setting.domain, 3 * setting.tolerance
     if (place := jump_along(domain, origin, margin)) is not None:
@@ -42,17 +43,19 @@ def follow(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[f
         return iter([Answer(None, status)] * len(epsilons))
     if (place := jump_near(domain, origin, margin)) is not None:
         return iter([Answer(None, f"{JUMPS} {setting.place(place)}")] * len(epsilons))
-    return _followed(setting, method, origin, epsilons)
+    return _followed(_Runs(setting, Mobility.of(method, extension), origin), epsilons)
 
 
-def _followed(setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float]) -> Iterator[Answer]:
-    unit = time_unit(setting, method)
-    runs = _Runs(setting, method, origin)
-    reported = 0
+def _followed(runs: "_Runs", epsilons: Sequence[float]) -> Iterator[Answer]:
+    setting, unit = runs.setting, time_unit(runs.setting, runs.mobility)
+    reported, openings = 0, []
+    if setting.grid is not None and runs.mobility is not Mobility.LITERAL:
+        places = self_crossings(setting.domain, runs.origin, setting.tolerance)
+        openings = [Event(runs.mobility.method, 0.0, OPENING, place) for place in places]
     for epsilon in epsilons:
         answer = runs.answer(epsilon / unit)
         # A finer run finds the earlier events again, a little sooner or later.
-        events = answer.events[reported:]
+        events, openings = [*openings, *answer.events[reported:]], []
         yield replace(answer, events=tuple(setting.event(event, unit) for event in events))
         reported = max(reported, len(answer.events))
 
@@ -60,8 +63,9 @@ def _followed(setting: Setting, method: str, origin: Boundary, epsilons: Sequenc
 class _Runs:
     """The two finest trajectories so far, and why the finer one broke off, if it did."""
 
-    def __init__(self, setting: Setting, method: str, origin: Boundary) -> None:
-        self.setting, self.method, self.origin = setting, method, origin
+    def __init__(self, setting: Setting, mobility: Mobility, origin: Boundary) -> None:
+        self.setting, self.mobility, self.origin = setting, mobility, origin
+        self.trajectory = LiteralTrajectory if mobility is Mobility.LITERAL else Trajectory
         self.levels = 0
         # Coarser than this, a mesh is too far from the limit for its error to say much.
         accuracy = min(setting.tolerance / 2, 3e-3)
@@ -92,12 +96,10 @@ class _Runs:
     def _add_level(self, time: float, gain: float) -> None:
         gauge = self.gauge = self.gauge.finer(gain if self.levels else 1)
         self.levels += 1
-        guarded = partial(GuardedTrajectory, describe=self.setting.place)
-        trajectory = guarded if may_jump(gauge.domain.classes) else Trajectory
         span = self.runs[-1].first_span / np.sqrt(gain) if self.runs else np.inf
         try:
             self.start = self._start(gauge, gain)
-            run = trajectory(self.method, MOBILITIES[self.method], gauge, self.start, span=span)
+            run = self.trajectory(self.mobility, gauge, self.start, span=span)
         except SolverError as failure:
             self.failure = failure
             return
@@ -123,6 +125,8 @@ class _Runs:
             run.advance(time)
         except SolverError as failure:
             self.failure = failure
+            if isinstance(failure, JumpReachedError):
+                self.failure = TooFineError(f"{failure} near {self.setting.place(failure.place)}")
             self.runs.remove(run)
 
     def _error(self) -> float:
@@ -143,7 +147,7 @@ class _Runs:
         if not self.runs:
             assert self.failure is not None
             return Answer(None, status_of(self.failure))
-        run, unit = self.runs[-1], time_unit(self.setting, self.method)
+        run, unit = self.runs[-1], time_unit(self.setting, self.mobility)
         events, known = tuple(run.events), error if np.isfinite(error) else None
         if run.stops:
             places = (
