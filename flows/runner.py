@@ -10,6 +10,7 @@ from flows.case import Case
 from flows.ledger import Entry, Ledger, Progress
 from flows.methods.setting import DEFAULT_TOLERANCE, frame
 from flows.results import Result
+from flows.signals import handlers_kept
 
 
 def solve(
@@ -26,7 +27,8 @@ def solve(
     """
     parallel.abort_on_failure()
     if case.dimension > 1:  # 1D needs no finite elements. The ranks import together, since PETSc starts collectively.
-        from flows.schedule import Schedule
+        with handlers_kept():  # PETSc would abort on a closed pipe
+            from flows.schedule import Schedule
     # The arrays are too small for threads to pay, and ranks would oversubscribe the cores with them.
     with _thread_pools(case.dimension > 1).limit(limits=1):
         ledger = Ledger(case, output, overwrite, resume, progress)

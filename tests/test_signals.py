@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+CASES = Path(__file__).parent.parent / "scripts/cases"
 OPENING = """
 import ctypes, os, signal, threading, time
 
@@ -50,11 +52,20 @@ def run(code):
     assert ended.returncode == 0, ended.stdout + ended.stderr
 
 
-@pytest.mark.parametrize("module", ["flows.parallel", "flows.fem.surface"])
-def test_an_import_leaves_the_handlers_and_a_closed_pipe_is_an_exception(module):
+@pytest.mark.parametrize("call", ["solve()", "on_a_thread(solve).join()"])
+def test_imports_and_a_solve_leave_the_handlers_and_a_closed_pipe_is_an_exception(call):
     run(f"""
-import {module}
-assert handlers() == before
+import dataclasses, flows
+rows = []
+
+def solve():
+    for name in flows.__all__:
+        getattr(flows, name)
+    case = dataclasses.replace(flows.load_case({str(CASES / "ball2.toml")!r}), epsilon=[0.1], methods=["perimeter"])
+    rows.extend(flows.solve(case).solutions)
+
+{call}
+assert len(rows) == 2 and handlers() == before
 reader, writer = os.pipe()
 os.close(reader)
 try:
