@@ -31,12 +31,12 @@ def bayes_level(classes: Classes) -> Level:
     return level
 
 
-def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
-    """A box whose walls stand where ρ is below the floor, and a grid of it that resolves the Bayes set."""
+def find_domain(classes: Classes, tolerance: float, given: Floats | None = None) -> tuple[Domain, Grid]:
+    """A box whose walls stand where ρ is below the floor, or the given one, and a grid that resolves the Bayes set."""
     log_negligible = _log_negligible(tolerance)
     log_wall = min(log_negligible, log_floor_for(-7, tolerance))
     while True:
-        box = classes.extent(log_wall)
+        box = classes.extent(log_wall) if given is None else given
         grid = Grid.coarse(box, 8).refined(partial(_hides_landmark, classes.landmarks), MOST_CELLS)
         log_peak = _log_peak(classes, grid, log_negligible)
         grid = _resolved(classes, grid, log_negligible if log_peak is None else log_peak, tolerance)
@@ -44,7 +44,7 @@ def find_domain(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
         if log_peak is None:  # no boundary, or one that runs where there is no mass at all
             log_peak = float(classes.log_rho(grid.points).max()) - 3
         log_floor = log_floor_for(log_peak, tolerance)
-        if classes.support is not None or log_wall <= log_floor:
+        if given is not None or classes.support is not None or log_wall <= log_floor:
             return Domain(classes, box, log_peak, log_floor), grid
         log_wall = log_floor - 2
 

@@ -5,23 +5,22 @@ from dataclasses import replace
 from functools import partial
 from itertools import batched
 
-import numpy as np
-
 from flows import bayes, parallel
+from flows.arrays import Floats
 from flows.case import Case
 from flows.comparison import compare
 from flows.densities.softening import may_jump
-from flows.errors import InputError, SolverError
+from flows.errors import SolverError
 from flows.fem.bulk import Bulk
 from flows.ledger import Entry, Ledger
-from flows.methods.answer import Answer, status_of
+from flows.methods.answer import BREAKDOWNS, Answer, status_of
 from flows.methods.flow import MOBILITIES, follow
 from flows.methods.jumps import locate_jumps
 from flows.methods.minimisers import minimiser, value, worth_more_effort
 from flows.methods.proposals import Proposal, Proposer
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
-from flows.results import MINIMISERS, OK, Result, Solution
+from flows.results import MINIMISERS, OK, Event, Result, Solution
 
 # By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
 MOST_EFFORT = {2: 2, 3: 1}
@@ -32,23 +31,37 @@ class Schedule:
 
     def __init__(self, case: Case, ledger: Ledger) -> None:
         self.case, self.ledger = case, ledger
-        with ledger.stage("domain"):
-            self.setting = parallel.on_root(partial(Setting.of, case))
         self.minimisers = [method for method in case.methods if method in MINIMISERS]
-        bulk = None
-        if self.minimisers and self.setting.grid is not None:
-            with ledger.stage("bulk"):
-                bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, case.resolution)
+        self._prepare()
         ledger.open()
         name = "bayes" if case.start is None else "start"
         if not ledger.has(name, 0.0):
             with ledger.stage(name):
-                ledger.add([parallel.on_root(lambda: ledger.store(self.setting.solution(name, 0.0, self._origin())))])
+                ledger.add([parallel.on_root(lambda: ledger.store(self._guarded(name, 0.0, self._origin_row)))])
         self.origin = ledger.row(name, 0.0)
-        stored, box = self.origin.boundary, self.setting.domain.box
-        if stored and not np.allclose((stored.box - self.setting.centre[:, None]) / self.setting.scale, box, atol=1e-6):
-            raise InputError("this run was begun by a version that chose another box; start it again with --overwrite")
+        if (stored := self.origin.boundary) is not None and not self.setting.has_box_of(stored):
+            self._prepare(stored.box)  # finished rows have their rims on those walls, so the run goes on within them
+        bulk = self.bulk
         self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
+
+    def _prepare(self, box: Floats | None = None) -> None:
+        with self.ledger.stage("domain"):
+            self.setting = parallel.on_root(partial(Setting.of, self.case, box))
+        self.bulk = None
+        if self.minimisers and self.setting.grid is not None:
+            with self.ledger.stage("bulk"):
+                self.bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, self.case.resolution)
+
+    @staticmethod
+    def _guarded(method: str, epsilon: float, row: Callable[[], Solution]) -> Solution:
+        """A breakdown fails its own row, and the run goes on."""
+        try:
+            return row()
+        except BREAKDOWNS as error:
+            return Solution(method, epsilon, status_of(error))
+
+    def _origin_row(self) -> Solution:
+        return self.setting.solution("bayes" if self.case.start is None else "start", 0.0, self._origin())
 
     def _origin(self) -> Answer:
         setting = self.setting
@@ -98,13 +111,21 @@ class Schedule:
                 return [self.ledger.store(Solution(method, epsilon, self.origin.status)) for epsilon in budgets]
             origin = setting.working(self.origin.boundary)
             entries = []
-            for epsilon, answer in zip(budgets, follow(setting, method, origin, budgets), strict=True):
-                # A flow is no better than its start.
-                status = self.origin.status if answer.status == OK else answer.status
-                entries.append(
-                    self.ledger.store(setting.solution(method, epsilon, replace(answer, status=status)), answer.events)
-                )
+            try:
+                for epsilon, answer in zip(budgets, follow(setting, method, origin, budgets), strict=True):
+                    # A flow is no better than its start.
+                    answer = replace(answer, status=self.origin.status if answer.status == OK else answer.status)
+                    row = self._guarded(method, epsilon, partial(setting.solution, method, epsilon, answer))
+                    entries.append(self._kept(row, answer.events))
+            except BREAKDOWNS as error:
+                entries += [self._kept(Solution(method, e, status_of(error))) for e in budgets[len(entries) :]]
             return entries
+
+    def _kept(self, row: Solution, events: tuple[Event, ...] = ()) -> Entry:
+        """Store a flow's row. A resumed flow starts again from 0, and leaves the rows that it had finished."""
+        if self.ledger.has(row.method, row.epsilon):
+            return Entry(self.ledger.row(row.method, row.epsilon), events)
+        return self.ledger.store(row, events)
 
     def _minimise(
         self, wanted: list[tuple[str, float]], others: list[Callable[[], list[Entry]]], keep: bool
@@ -119,7 +140,10 @@ class Schedule:
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
                 neighbour = self.ledger.nearest(method, epsilon, own)
-                row = minimiser(self.setting, method, epsilon, proposal, rows.get((method, epsilon)), neighbour)
+                earlier = rows.get((method, epsilon))
+                row = self._guarded(
+                    method, epsilon, partial(minimiser, self.setting, method, epsilon, proposal, earlier, neighbour)
+                )
                 own.append(row)
                 final = proposal.effort == most or not worth_more_effort(row)
                 return [self.ledger.store(row) if keep and final else Entry(row, ())]
@@ -143,7 +167,9 @@ class Schedule:
         with self.ledger.stage("bulk"):
             try:
                 proposal, sketch = self.proposer.propose(epsilon, methods, effort)
-            except SolverError as error:  # raised on all ranks alike
+            except BREAKDOWNS as error:
+                if parallel.WORLD.size > 1 and not isinstance(error, SolverError):
+                    raise  # only a SolverError is raised on all ranks alike; the others would wait for this one
                 return Proposal(effort=effort, failure=status_of(error))
             if keep:
                 points, cells, w = sketch.piece()

@@ -230,3 +230,29 @@ def test_three_ranks_agree():
     assert open_ends == 0 and radial_errors(np.array(points), row).max() < 0.08
     assert 0 < row["objective"] - bound < 5e-4 and poor_bound < row["objective"]
     assert 0 < reference("bean2", "adversarial", 0.1)["adversarial_risk"] - transport < 5e-4
+
+
+PARENTS = """
+import numpy as np
+from mpi4py import MPI
+from flows.fem.bulk.start import distributed
+from flows.geometry.grid import Grid
+
+for d in (2, 3):
+    mesh = distributed(Grid.coarse(np.array([[-1.0, 1.0]] * d), 6), MPI.COMM_WORLD)
+    for _ in range(2):
+        fine, parents = mesh.refined(np.linalg.norm(mesh.points[mesh.edges[:, 0]] - 0.3, axis=1) < 0.8)
+        offsets = fine.points[fine.cells] - mesh.points[mesh.cells[parents, :1]]
+        weights = offsets @ mesh.hats[parents].transpose(0, 2, 1) + np.eye(d + 1)[0]
+        assert fine.cell_count > mesh.cell_count and weights.min() > -1e-9
+        # The kink lies on faces of the mesh, so this function is prolonged exactly.
+        assert np.allclose(mesh.prolonged(np.abs(mesh.points[:, 0]), fine, parents), np.abs(fine.points[:, 0]))
+        mesh = fine
+"""
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_children_lie_in_their_parents(ranks):
+    command = ["mpirun", "-n", str(ranks), sys.executable, "-m", "mpi4py", "-c", PARENTS]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr

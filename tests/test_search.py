@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from petsc4py import PETSc
 from shapes import ROOT, dense_points, distance_to_reference, gaussians, named_case, pair, reference
 
 import flows
+from flows.domain import log_floor_for
 from flows.fem.bounds import Certificate
 from flows.fem.huber.newton import State
 from flows.methods.minimisers import value
@@ -64,9 +66,42 @@ def test_a_bulk_solver_that_fails_leaves_the_other_rows(monkeypatch, tmp_path):
     assert statuses == ["ok", "ok", *["failed: no convergence"] * 2] and (tmp_path / "summary.csv").exists()
 
 
-def test_a_run_on_another_box_is_not_resumed(monkeypatch, tmp_path):
-    case = named_case("tilted2", epsilon=[0.1], methods=["flow"])
-    flows.solve(case, tmp_path)
-    monkeypatch.setattr("flows.bayes.log_floor_for", lambda *_: -40.0)
-    with pytest.raises(flows.InputError, match="another box"):
-        flows.solve(case, tmp_path, resume=True)
+@pytest.mark.parametrize(
+    ("broken", "error", "failed"),
+    [
+        ("flows.fem.huber.newton.State.solved", PETSc.Error(71), ["perimeter", "adversarial"]),
+        ("flows.methods.search.Search.winner", RuntimeError("MMG\nbroke"), ["perimeter", "adversarial"]),
+        ("flows.schedule.follow", PETSc.Error(71), ["flow"]),
+    ],
+)
+def test_a_library_that_fails_leaves_the_other_rows(monkeypatch, broken, error, failed):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(broken, fail)
+    for row in flows.solve(named_case("ball2", epsilon=[0.1])).solutions:
+        assert row.status.startswith("failed: ") if row.method in failed else row.status == "ok"
+        assert "\n" not in row.status
+
+
+@pytest.mark.parametrize("wider_first", [False, True])
+def test_a_run_that_began_on_another_box_is_resumed(monkeypatch, tmp_path, wider_first):
+    """The boundary is a line, whose ends lie on the walls."""
+    case = named_case("tilted2", epsilon=[0.1, 0.2], methods=["flow", "adversarial"])
+    fresh = flows.solve(case)
+
+    def choose_box(wider):
+        monkeypatch.setattr("flows.bayes.log_floor_for", (lambda *_: -40.0) if wider else log_floor_for)
+
+    choose_box(wider_first)
+    first = flows.solve(case, tmp_path)
+    for path in (tmp_path / "checkpoints").glob("*_0.2.npz"):
+        path.unlink()
+    (tmp_path / "checkpoints" / "result.json").unlink()
+    choose_box(not wider_first)
+    resumed = flows.solve(case, tmp_path, resume=True)
+    for old, row, expected in zip(first.solutions, resumed.solutions, fresh.solutions, strict=True):
+        assert row.status == "ok" and len(row.boundary.rim) == 2 and row.boundary.on_walls.sum() == 2
+        assert separation(case.classes, row.boundary, expected.boundary) <= fresh.tolerance
+        assert row.epsilon == 0.2 or np.array_equal(row.boundary.points, old.boundary.points)
+    assert [d.mass for d in resumed.distances] == pytest.approx([d.mass for d in fresh.distances], rel=0.02)

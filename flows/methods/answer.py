@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from flows.errors import SolverError, TooFineError
+from numpy.linalg import LinAlgError
+
+from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
 from flows.results import Event
 
@@ -15,5 +17,10 @@ class Answer:
     events: tuple[Event, ...] = ()  # since the last answer of this method
 
 
-def status_of(error: SolverError) -> str:
-    return f"{'tolerance not met' if isinstance(error, TooFineError) else 'failed'}: {error}"
+# What a solver, or a library under it, raises when it breaks down. PETSc, MMG and Qhull raise kinds of the first.
+BREAKDOWNS = (RuntimeError, LinAlgError)
+
+
+def status_of(error: Exception) -> str:
+    cause = " ".join(str(error).split())  # a status is one line
+    return f"{'tolerance not met' if isinstance(error, TooFineError) else 'failed'}: {cause}"

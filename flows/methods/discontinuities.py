@@ -96,15 +96,15 @@ def rough_margin(contour: Boundary) -> float:
     return 0.0 if contour.is_empty else min(2 * float(np.median(contour.cell_sizes)), 0.1)
 
 
-def domain_and_grid(classes: Classes, tolerance: float) -> tuple[Domain, Grid]:
+def domain_and_grid(classes: Classes, tolerance: float, box: Floats | None = None) -> tuple[Domain, Grid]:
     """As `find_domain`, but with a coarser grid if the Bayes boundary runs along a jump."""
     if classes.support is not None and may_jump(classes):
         rough = max(tolerance, GRID_TOLERANCE[classes.dimension])
-        domain, grid = find_domain(classes, rough)
+        domain, grid = find_domain(classes, rough, box)
         contour = bayes_contour(domain, grid, rough)
         if not contour.is_empty and jump_along(domain, contour, rough_margin(contour) / 10) is not None:
             return replace(domain, log_floor=log_floor_for(domain.log_peak, tolerance)), grid
-    return find_domain(classes, tolerance)
+    return find_domain(classes, tolerance, box)
 
 
 def lower_perimeter(domain: Domain, boundary: Boundary, margin: float, accuracy: float) -> float:

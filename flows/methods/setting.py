@@ -41,14 +41,16 @@ class Setting:
     has_classes: bool = True
 
     @staticmethod
-    def of(case: Case) -> "Setting":
+    def of(case: Case, box: Floats | None = None) -> "Setting":
+        """`box`, in the data's units, takes the place of the one that would be chosen."""
         if case.start is not None:
-            return _from_start(case, case.start)
+            return _from_start(case, case.start, box)
         assert case.classes is not None
         _check_elongation(case.classes)
         centre, scale = frame(case.classes)
         tolerance = _working_tolerance(case, scale, DEFAULT_TOLERANCE)
-        domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance)
+        box = None if box is None else (box - centre[:, None]) / scale
+        domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance, box)
         return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance), case.stretch)
 
     @property
@@ -65,6 +67,12 @@ class Setting:
     def event(self, event: Event, time_unit: float) -> Event:
         place = None if event.place is None else self.centre + self.scale * event.place
         return replace(event, epsilon=float(event.epsilon * time_unit), place=place)
+
+    def has_box_of(self, boundary: Boundary) -> bool:
+        """Whether a boundary in the data's units has its walls where this setting has."""
+        box = self.domain.box
+        offsets = (boundary.box - self.centre[:, None]) / self.scale - box
+        return bool((np.abs(offsets) < 1e-8 * np.ptp(box, axis=1)[:, None]).all())
 
     def working(self, boundary: Boundary) -> Boundary:
         return replace(
@@ -127,7 +135,7 @@ def _check_elongation(classes: Classes) -> None:
         )
 
 
-def _from_start(case: Case, start: Boundary) -> Setting:
+def _from_start(case: Case, start: Boundary, given: Floats | None) -> Setting:
     d = start.dimension
     low, high = start.points.min(axis=0), start.points.max(axis=0)
     centre, scale = (low + high) / 2, float((high - low).max() / 2)
@@ -151,6 +159,7 @@ def _from_start(case: Case, start: Boundary) -> Setting:
         box = np.column_stack([np.minimum(box[:, 0], start.box[:, 0]), np.maximum(box[:, 1], start.box[:, 1])])
     elif (np.clip(start.points, *box.T) != start.points).any():
         raise InputError(f"{case.mesh_source or 'start'}: the mesh reaches outside the box of the densities")
+    box = box if given is None else (given - centre[:, None]) / scale
     domain = Domain(classes, box, log_peak, log_floor)
     return Setting(
         centre, scale, tolerance, domain, None, replace(start, box=box), case.stretch, case.classes is not None

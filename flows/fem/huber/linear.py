@@ -87,13 +87,22 @@ class LinearSolver:
         owned = self.mesh.nodes.owned
         self.matrix.setValuesCOO(np.concatenate([diagonal, couplings, couplings]))
         self.right.array[:] = right[:owned]
-        self.ksp.solve(self.right, self.solution)
-        if self.ksp.getConvergedReason() < 0 and self.defaults is SMOOTHING:
+        failure = self._attempt()
+        if failure and self.defaults is SMOOTHING:
             self._configure(MULTIGRID)
-            self.ksp.solve(self.right, self.solution)
-        if self.ksp.getConvergedReason() < 0 or not np.isfinite(self.solution.norm()):
-            raise SolverError(f"A linear solve for (R′) failed (PETSc's reason: {self.ksp.getConvergedReason()}).")
+            failure = self._attempt()
+        if failure or not np.isfinite(self.solution.norm()):
+            raise SolverError(f"A linear solve for (R′) failed ({failure or 'its solution is not finite'}).")
         self.iterations += self.ksp.getIterationNumber()
         result = np.zeros(len(right))
         result[:owned] = self.solution.array_r
         return self.mesh.nodes.combine(result)
+
+    def _attempt(self) -> str:
+        """Solve, and tell all ranks why any of them failed. CHOLMOD raises an error where MUMPS gives a reason."""
+        try:
+            self.ksp.solve(self.right, self.solution)
+            failure = f"PETSc's reason: {reason}" if (reason := self.ksp.getConvergedReason()) < 0 else ""
+        except PETSc.Error as error:
+            failure = f"PETSc's error: {error.ierr}"
+        return max(self.mesh.comm.allgather(failure))

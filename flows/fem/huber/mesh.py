@@ -96,7 +96,9 @@ class BulkMesh:
     def refined(self, edges: Mask) -> tuple["BulkMesh", NDArray[np.int32]]:
         """Split these edges. Children stay on their parent's rank; also returns the parent of each cell."""
         mesh, parents, _ = dolfinx.mesh.refine(self.mesh, np.flatnonzero(edges).astype(np.int32), partitioner=None)
-        return BulkMesh(mesh), np.asarray(parents)[: mesh.topology.index_map(self.dimension).size_local]
+        # The parents are listed in the order in which the cells were made, before the new mesh renumbered them.
+        made = np.asarray(mesh.topology.original_cell_index)
+        return BulkMesh(mesh), np.asarray(parents)[made - (self.comm.scan(len(made)) - len(made))]
 
     def prolonged(self, values: Floats, fine: "BulkMesh", parents: NDArray[np.int32]) -> Floats:
         """A piecewise linear function on a refinement of this mesh."""
