@@ -14,12 +14,13 @@ from flows.errors import SolverError
 from flows.fem.bulk import Bulk
 from flows.ledger import Entry, Ledger
 from flows.methods.answer import BREAKDOWNS, Answer, status_of
-from flows.methods.flow import MOBILITIES, follow
+from flows.methods.flow import follow
 from flows.methods.jumps import locate_jumps
 from flows.methods.minimisers import minimiser, value, worth_more_effort
 from flows.methods.proposals import Proposal, Proposer
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
+from flows.mobility import FLOWS
 from flows.results import MINIMISERS, OK, Event, Result, Solution
 
 # By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
@@ -79,7 +80,7 @@ class Schedule:
         if case.epsilon[0] == 0:
             ledger.add(parallel.on_root(lambda: [ledger.store(self._at_zero(method)) for method in case.methods]))
         budgets = [epsilon for epsilon in case.epsilon if epsilon > 0]
-        flows = [m for m in case.methods if m in MOBILITIES and not all(ledger.has(m, epsilon) for epsilon in budgets)]
+        flows = [m for m in case.methods if m in FLOWS and not all(ledger.has(m, epsilon) for epsilon in budgets)]
         # One ε at a time loses least to an interruption; several keep all ranks busy.
         for batch in batched(budgets, 1 if parallel.WORLD.size == 1 else 4 * parallel.WORLD.size):
             wanted = [
@@ -112,7 +113,9 @@ class Schedule:
             origin = setting.working(self.origin.boundary)
             entries = []
             try:
-                for epsilon, answer in zip(budgets, follow(setting, method, origin, budgets), strict=True):
+                for epsilon, answer in zip(
+                    budgets, follow(setting, method, origin, budgets, self.case.extension), strict=True
+                ):
                     # A flow is no better than its start.
                     answer = replace(answer, status=self.origin.status if answer.status == OK else answer.status)
                     row = self._guarded(method, epsilon, partial(setting.solution, method, epsilon, answer))

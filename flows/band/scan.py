@@ -165,7 +165,9 @@ class _Scan:
         shares = (np.arange(len(facets)) - (np.cumsum(counts) - counts)[facets] + 0.5) / counts[facets]
         points, widths = start[facets] + shares[:, None] * (end - start)[facets], widths[facets]
         heavy = (
-            np.exp(self.classes.log_rho(points)) * (self.epsilon or widths) * sizes.min(axis=1)[facets] ** (d - 1)
+            np.exp(self.classes.log_rho(points))
+            * (self.epsilon or widths)
+            * np.maximum(sizes.min(axis=1)[facets], self.epsilon) ** (d - 1)
             > self.accuracy / 100
         )
         return points[heavy] @ self.across.T, widths[heavy]

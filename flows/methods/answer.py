@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from numpy.linalg import LinAlgError
 
+from flows.arrays import Floats
 from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
 from flows.results import Event
@@ -15,6 +16,7 @@ class Answer:
     status: str
     error: float | None = None
     events: tuple[Event, ...] = ()  # since the last answer of this method
+    speed: Floats | None = None  # of a flow, outwards at the nodes, in the data's units
 
 
 # What a solver, or a library under it, raises when it breaks down. PETSc, MMG and Qhull raise kinds of the first.

@@ -97,9 +97,8 @@ class Setting:
             return Solution(method, epsilon, answer.status)
         boundary, classes, accuracy = answer.boundary, self.domain.classes, self.value_accuracy
         error = None if answer.error is None else answer.error * self.scale
-        row = Solution(
-            method, epsilon, answer.status, boundary.transformed(self.centre, self.scale), error_estimate=error
-        )
+        placed = boundary.transformed(self.centre, self.scale)
+        row = Solution(method, epsilon, answer.status, placed, error_estimate=error, speed=answer.speed)
         if not self.has_classes:
             return replace(row, perimeter=risk.area(boundary) * self.scale ** (boundary.dimension - 1))
         if method == "bayes" and jump_along(self.domain, boundary, self.tolerance) is not None:
