@@ -4,7 +4,7 @@ import meshio
 import numpy as np
 import pytest
 import pyvista
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flows.errors import InputError
@@ -111,6 +111,82 @@ def test_ply_dialects(tmp_path, declared, value):
     rows = [header, *(f"{x} {y} {z}" for x, y, z in CUBE), *(f"4 {a} {b} {c} {d}{value}" for a, b, c, d in QUADS)]
     (tmp_path / "cube.ply").write_text("\n".join(rows) + "\n")
     assert volume(read_boundary(tmp_path / "cube.ply")) == pytest.approx(1)
+
+
+PLY_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4"}
+PLY_NAMES |= {"double": "f8"} | {np.dtype(code).name: code for code in [*PLY_NAMES.values(), "f8"]}
+PLY_INTEGERS = [name for name, code in PLY_NAMES.items() if code[0] != "f"]
+
+
+@settings(max_examples=100)
+@given(
+    form=st.sampled_from(["ascii", "binary_little_endian", "binary_big_endian"]),
+    coordinate=st.sampled_from([name for name, code in PLY_NAMES.items() if code[0] != "u"]),
+    extra=st.sampled_from(list(PLY_NAMES)),
+    count=st.sampled_from(PLY_INTEGERS),
+    index=st.sampled_from(PLY_INTEGERS),
+    order=st.sampled_from(["xyzq", "xyzq", "qzxy"]),
+    coloured=st.booleans(),
+)
+def test_ply_with_every_type(tmp_path_factory, form, coordinate, extra, count, index, order, coloured):
+    def record(*fields):
+        if form == "ascii":
+            return " ".join(str(value) for _, value in fields).encode() + b"\n"
+        return b"".join(np.array(value, "<>"["big" in form] + PLY_NAMES[kind]).tobytes() for kind, value in fields)
+
+    kinds = dict.fromkeys("xyz", coordinate) | {"q": extra}
+    header = f"ply\nformat {form} 1.0\ncomment no property of an element\nelement vertex 8\n"
+    header += "".join(f"property {kinds[name]} {name}\n" for name in order)
+    header += f"element face 6\nproperty list {count} {index} vertex_indices\n" + f"property {extra} q\n" * coloured
+    points = [dict(zip("xyzq", [*point, 7], strict=True)) for point in (CUBE * [2, 3, 4] - 1).astype(int)]
+    body = [record(*((kinds[name], point[name]) for name in order)) for point in points]
+    body += [record((count, 4), *((index, node) for node in quad), *[(extra, 7)] * coloured) for quad in QUADS]
+    path = tmp_path_factory.getbasetemp() / "types.ply"
+    path.write_bytes(f"{header}end_header\n".encode() + b"".join(body))
+    mesh = read_boundary(path)
+    assert volume(mesh) == pytest.approx(24)
+    assert mesh.points.max(axis=0).tolist() == [1, 2, 3]
+
+
+def test_gmsh_with_elements_outside_physical_groups(tmp_path):
+    rows = ["$MeshFormat", "4.1 0 8", "$EndMeshFormat", "$PhysicalNames", "1", '2 1 "lid"', "$EndPhysicalNames"]
+    rows += ["$Entities", "0 0 2 0", "1 0 0 0 1 1 1 1 1 0", "2 0 0 0 1 1 1 0 0", "$EndEntities"]
+    rows += ["$Nodes", "1 8 1 8", "2 1 0 8", *"12345678", *(f"{x} {y} {z}" for x, y, z in CUBE), "$EndNodes"]
+    faces = [f"{k} {a} {b} {c} {d}" for k, (a, b, c, d) in enumerate(QUADS + 1, 1)]
+    rows += ["$Elements", "2 6 1 6", "2 1 3 1", faces[0], "2 2 3 5", *faces[1:], "$EndElements"]
+    (tmp_path / "cube.msh").write_text("\n".join(rows))
+    assert volume(read_boundary(tmp_path / "cube.msh")) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("solid", ["hexahedra", "tetrahedra"])
+def test_ghost_cells_of_a_parallel_mesh_count_once(tmp_path, solid):
+    grid = pyvista.ImageData(dimensions=(5, 3, 3)).cast_to_unstructured_grid()
+    grid = grid.triangulate() if solid == "tetrahedra" else grid
+    x = grid.cell_centers().points[:, 0]
+    for rank, (owned, held) in enumerate([(x < 2, x < 3), (x > 2, x > 1)]):
+        piece = grid.extract_cells(np.flatnonzero(held))
+        piece.clear_data()
+        piece.cell_data["vtkGhostType"] = (~owned[held]).astype(np.uint8)
+        piece.save(tmp_path / f"{rank}.vtu")
+    (tmp_path / "all.pvtu").write_text(
+        '<VTKFile type="PUnstructuredGrid"><PUnstructuredGrid GhostLevel="1">'
+        '<PCellData><PDataArray type="UInt8" Name="vtkGhostType"/></PCellData>'
+        f'<PPoints><PDataArray type="Float{8 * grid.points.itemsize}" NumberOfComponents="3"/></PPoints>'
+        '<Piece Source="0.vtu"/><Piece Source="1.vtu"/></PUnstructuredGrid></VTKFile>'
+    )
+    mesh = read_boundary(tmp_path / "all.pvtu")
+    assert (mesh.component_count, volume(mesh)) == (1, pytest.approx(16))
+
+
+@pytest.mark.parametrize("start", ["OFF4 4 0", "COFF4 4 6", "OFF\n4 4 0", "4OFF\n4 4 0"])
+def test_off_keywords(tmp_path, start):
+    path = tmp_path / "tetrahedron.off"
+    path.write_text(f"{start}\n1 1 1\n1 -1 -1\n-1 1 -1\n-1 -1 1\n3 0 1 2\n3 0 3 1\n3 0 2 3\n3 1 3 2\n")
+    if start[0] == "4":
+        with pytest.raises(InputError, match="not in three dimensions"):
+            read_boundary(path)
+    else:
+        assert volume(read_boundary(path)) == pytest.approx(8 / 3)
 
 
 def test_xdmf_in_the_dialect_of_dolfinx(tmp_path):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from xml.etree import ElementTree
 
 import meshio
@@ -34,6 +35,14 @@ VTK_READERS: dict[str, type] = {
     ".vtp": vtkXMLPolyDataReader,
     ".pvtu": vtkXMLPUnstructuredGridReader,
 }
+PLY_NOTES = (b"comment", b"obj_info")
+# Each type has two names, and meshio knows only these in binary files.
+PLY_TYPES = {b"char": b"int8", b"uchar": b"uint8", b"short": b"int16", b"ushort": b"uint16", b"float64": b"double"}
+PLAIN_PLY = re.compile(
+    rb"ply\nformat .*\nelement vertex \d+\n"
+    rb"property (?!int16)\w+ x\nproperty (?!int16)\w+ y\nproperty (?!int16)\w+ z\n(property \w+ \w+\n)*"
+    rb"element face \d+\nproperty list \w+ \w+ vertex_indices"
+)
 
 
 def read_simplices(path: Path) -> tuple[Floats, Ints, int]:
@@ -51,6 +60,7 @@ def read_simplices(path: Path) -> tuple[Floats, Ints, int]:
         raise InputError("a point has a NaN or infinite coordinate")
     if dimension == 3:
         grid = grid.clean(tolerance=1e-10)  # or the seams between the parts of a parallel mesh would count as skin
+        grid = _without_repeats(grid)
     else:
         simplices, node_counts = SIMPLICES[dimension]
         sizes = np.unique(np.diff(grid.cell_offsets))
@@ -60,6 +70,19 @@ def read_simplices(path: Path) -> tuple[Floats, Ints, int]:
     surface = grid.extract_surface(algorithm="dataset_surface").triangulate(pass_lines=dimension == 1)
     cells = surface.lines.reshape(-1, 3) if dimension == 1 else surface.faces.reshape(-1, 4)
     return np.array(surface.points, float), np.array(cells[:, 1:], np.int64), min(dimension, 2)
+
+
+def _without_repeats(grid: pyvista.UnstructuredGrid) -> pyvista.UnstructuredGrid:
+    """A solid cell is saved again by each rank that holds it as a ghost, and by Gmsh 2 for each group that it is in."""
+    offsets, nodes = np.asarray(grid.cell_offsets), np.asarray(grid.cell_connectivity)
+    sizes = np.diff(offsets)
+    keep = np.ones(grid.n_cells, dtype=bool)
+    for size in np.unique(sizes):
+        cells = np.flatnonzero(sizes == size)
+        corners = np.sort(nodes[offsets[cells, None] + np.arange(size)], axis=1)
+        order = np.lexsort(corners.T)
+        keep[cells[order[1:]]] = np.diff(corners[order], axis=0).any(axis=1)
+    return grid if keep.all() else grid.extract_cells(np.flatnonzero(keep).astype(int))
 
 
 def _read_grid(path: Path) -> pyvista.UnstructuredGrid:
@@ -116,7 +139,19 @@ def _read_stl(path: Path) -> pyvista.UnstructuredGrid:
 
 
 def _read_gmsh(path: Path) -> pyvista.UnstructuredGrid:
-    return _from_meshio(meshio.gmsh.read(path))
+    """Only the nodes and elements: meshio fails on the groups, unless every element is in one."""
+    content = path.read_bytes()
+    with NamedTemporaryFile() as file:  # meshio needs a real file
+        for name in ("MeshFormat", "Nodes", "Elements"):
+            start, end = content.find(f"${name}".encode()), content.find(f"$End{name}".encode())
+            if not 0 <= start < end:
+                raise ValueError(f"it has no whole section ${name}")
+            section = content[start:end]
+            if name == "MeshFormat":
+                section = re.sub(rb"(?<=\n)4 ", b"4.0 ", section)  # meshio would take Gmsh's 4 for 4.1
+            file.write(section + f"$End{name}\n".encode())
+        file.flush()
+        return _from_meshio(meshio.gmsh.read(file.name))
 
 
 def _read_xdmf(path: Path) -> pyvista.UnstructuredGrid:
@@ -128,23 +163,33 @@ def _read_xdmf(path: Path) -> pyvista.UnstructuredGrid:
 
 
 def _read_ply(path: Path) -> pyvista.UnstructuredGrid:
-    """meshio keeps double precision, but only VTK reads face attributes and further elements."""
+    """meshio keeps double precision, but only VTK reads face attributes, further elements and any order."""
     header, end, body = path.read_bytes().partition(b"end_header")
     if not end:
         raise ValueError("the header has no end")  # meshio would wait for it forever
     header = header.replace(b"vertex_index", b"vertex_indices")
-    if header.count(b"\nelement") > 2 or header.partition(b"element face")[2].count(b"property") > 1:
-        return _read_with_vtk(path)
-    return _from_meshio(meshio.ply.read(BytesIO(header + end + body)))
+    lines = [b" ".join(words) for line in header.splitlines() if (words := line.split()) and words[0] not in PLY_NOTES]
+    header = b"\n".join(re.sub(rb"\w+(?= )", lambda word: PLY_TYPES.get(word[0], word[0]), line) for line in lines)
+    if b"format ascii" in header:
+        header = re.sub(rb"u?int\d*(?= [xyz]\n)", b"double", header)  # VTK reads integer coordinates in text as 0
+    if not PLAIN_PLY.fullmatch(header):
+        with NamedTemporaryFile(suffix=".ply") as file:
+            file.write(header + b"\n" + end + body)
+            file.flush()
+            return _read_with_vtk(Path(file.name))
+    # The sign does not matter in indices and in properties that are skipped, and meshio has no signed short.
+    header = header.replace(b" int16", b" uint16")
+    return _from_meshio(meshio.ply.read(BytesIO(header + b"\n" + end + body)))
 
 
 def _read_off(path: Path) -> pyvista.UnstructuredGrid:
     """VTK has no reader for OFF, and meshio's takes neither polygons nor colours."""
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     rows = [words for line in lines if (words := line.partition("#")[0].split())]
-    if not rows or not rows[0][0].endswith("OFF"):
-        raise ValueError("the first word is not OFF")
-    counts, *rows = [rows[0][1:], *rows[1:]] if len(rows[0]) > 1 else rows[1:]
+    # ModelNet joins the counts to the keyword. Its prefixes announce textures, colours and normals after a point.
+    if not rows or not (keyword := re.fullmatch(r"(?:ST)?C?N?C?OFF([\d\s]*)", " ".join(rows[0]))):
+        raise ValueError("the first word is not OFF, or the file is binary or not in three dimensions")
+    counts, *rows = [keyword[1].split(), *rows[1:]] if keyword[1] else rows[1:]
     point_count, face_count = int(counts[0]), int(counts[1])
     faces = [row[: int(row[0]) + 1] for row in rows[point_count:]]
     if len(faces) != face_count or any(len(face) != int(face[0]) + 1 for face in faces):
