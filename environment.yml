@@ -22,7 +22,9 @@ dependencies:
   - pandas=3.0.6
   - openpyxl=3.1.5
   - pyarrow=25.0.0
-  - charset-normalizer=3.5.2
+  - beautifulsoup4=4.15.0
+  - soupsieve=3.0.3
+  - liac-arff=2.5.0
   - h5py=3.16.0
   - sqlite=3.53.4  # left free, the solver takes a build that overwrites the library Python needs
   - meshio=5.3.5

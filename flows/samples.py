@@ -4,6 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from flows.errors import InputError, context
 from flows.tables.files import read_table
 from flows.tables.layout import Table
 from flows.tables.numbers import MISSING, number
+from flows.tables.row_numbers import MANY_ROWS, counts_many_rows, row_number_columns
 
 UNLABELLED, OTHER_CLASS = -1, -2
 
@@ -25,6 +27,17 @@ class Samples:
     class_names: tuple[str, str]
     dropped: int = 0  # rows with a missing value in a used column
     label_name: str = "label"
+    left_out: tuple[str, ...] = ()  # numeric columns that the default features omit: row numbers and identifiers
+    counting: tuple[str, ...] = ()  # default features that count the rows, but whose name or place suggests data
+
+    def omissions(self) -> str:
+        """What of the table is not used, for the user to check."""
+        text = f"Rows dropped for a missing value: {self.dropped:,}."
+        if self.left_out:
+            text += f" Left out as row numbers or identifiers: {_listing(self.left_out)}."
+        if self.counting:
+            text += f" Used although it counts the rows: {_listing(self.counting)}."
+        return text + " To choose otherwise, name the features." * bool(self.left_out or self.counting)
 
     def standardized(self) -> "Samples":
         """Each feature less its mean, in units of its standard deviation."""
@@ -45,10 +58,11 @@ def read_samples(
     classes: Sequence[str | int] | None = None,
     max_features: int | None = None,
 ) -> Samples:
-    """Two classes of points from delimited text (also gzipped), .xlsx, .parquet, or .npz with arrays X and y.
+    """Two classes of points from delimited text, ARFF, KEEL, LIBSVM, .xlsx, .parquet, or .npz with arrays X and y.
 
     A column is named by its header, or by its number from 1. `label` defaults to the last column and `features` to
-    every other numeric one. `classes` names class 0, then class 1; if there are just two, they default to sorted order.
+    every other numeric one but row numbers. `classes` names class 0, then class 1; if there are just two, they default
+    to sorted order.
     """
     with context(str(path)):
         return _samples(read_table(Path(path)), label, features, classes, max_features)
@@ -61,10 +75,10 @@ def _samples(
     classes: Sequence[str | int] | None,
     max_features: int | None,
 ) -> Samples:
-    label_column = _last_column(table) if label is None else _column(table, label)
+    label_column = _default_label(table) if label is None else _column(table, label)
     labels, class_names = _labels(table, label_column, classes)
     chosen = np.flatnonzero(labels >= 0)
-    columns = _feature_columns(table, features, label_column, chosen)
+    columns, left_out = _feature_columns(table, features, label_column, chosen)
     names = tuple(map(table.name, columns))
     if max_features is not None and len(columns) > max_features:
         raise InputError(f"there are {len(columns)} features; choose at most {max_features} of: {_listing(names)}")
@@ -75,9 +89,10 @@ def _samples(
     for index, name in enumerate(class_names):
         if not np.any(labels == index):
             raise InputError(f"every row of class {name} has a missing value in one of {_listing(names)}")
-    return Samples(
-        np.ascontiguousarray(points[complete]), labels, names, class_names, dropped, table.name(label_column)
-    )
+    rising = compress(columns, (np.diff(points[:MANY_ROWS], axis=0) > 0).all(axis=0))  # spares the others a parse
+    counting = tuple(table.name(column) for column in rising if features is None and counts_many_rows(table, column))
+    points = np.ascontiguousarray(points[complete])
+    return Samples(points, labels, names, class_names, dropped, table.name(label_column), left_out, counting)
 
 
 def _listing(names: Sequence[str]) -> str:
@@ -86,14 +101,20 @@ def _listing(names: Sequence[str]) -> str:
     )
 
 
+def _unquoted(name: str) -> str:
+    return name[1:-1].strip() if len(name) > 1 and name[0] == name[-1] == "'" else name
+
+
 def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKD", name).casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKD", _unquoted(name)).casefold().replace("_", " ").split())
 
 
-def _last_column(table: Table) -> int:
-    """Rows that end in a delimiter leave an empty column after it."""
-    filled = (column for column in reversed(range(len(table.columns))) if any(c != "" for c in table.columns[column]))
-    return next(filled, 0)
+def _default_label(table: Table) -> int:
+    if table.label is not None:
+        return table.label
+    # Rows that end in a delimiter leave an empty column after it.
+    backwards = (column for column in reversed(range(len(table.columns))) if column not in table.set_aside)
+    return next((column for column in backwards if any(cell != "" for cell in table.columns[column])), 0)
 
 
 def _column(table: Table, name: str | int) -> int:
@@ -107,31 +128,37 @@ def _column(table: Table, name: str | int) -> int:
             raise InputError(f"columns {numbers} are each called {text!r}; name one by its number")
         if found:
             return found[0]
-    if text.isdecimal() and 1 <= int(text) <= len(names):
-        return int(text) - 1
+    place = text.removeprefix("column ")  # as messages and records of runs call it
+    if place.isdecimal() and 1 <= int(place) <= len(names):
+        return int(place) - 1
     choices = f"the columns are {_listing(names)}" if table.header else "the table has no header"
     raise InputError(f"there is no column {text!r}; {choices}; columns are also numbered, from 1 to {len(names)}")
 
 
-def _feature_columns(table: Table, features: Sequence[str | int] | None, label: int, chosen: Ints) -> list[int]:
+def _feature_columns(
+    table: Table, features: Sequence[str | int] | None, label: int, chosen: Ints
+) -> tuple[list[int], tuple[str, ...]]:
+    """The features, and the names of the numeric columns that the default leaves out."""
     if features is None:
-        # Data frames write their row numbers in a column without a name.
-        named = (c for c in range(len(table.columns)) if not table.header or table.header[c] not in ("", "Unnamed: 0"))
-        columns = [column for column in named if column != label and table.is_numeric(column, chosen)]
+        numeric = [c for c in range(len(table.columns)) if c != label and table.is_numeric(c, chosen)]
+        row_numbers = row_number_columns(table, numeric)
+        columns, left_out = [c for c in numeric if c not in row_numbers], tuple(map(table.name, row_numbers))
     else:
         columns = [_column(table, name) for name in ([features] if isinstance(features, str) else features)]
+        left_out = ()
     if not columns:
-        raise InputError(f"there is no numeric feature beside the label, {table.name(label)}")
+        aside = f", and the row numbers, {_listing(left_out)}" if left_out else ""
+        raise InputError(f"there is no numeric feature beside the label, {table.name(label)}{aside}")
     if label in columns:
         raise InputError(f"{table.name(label)} cannot be both the label and a feature")
     if len(set(columns)) < len(columns):
         raise InputError(f"the feature {table.name(max(columns, key=columns.count))} is named twice")
-    return columns
+    return columns, left_out
 
 
 def _class_name(cell: object, mark: str | None) -> str:
     """One spelling for 1, 1.0 and +1."""
-    text = unicodedata.normalize("NFC", str(cell)).strip()
+    text = _unquoted(unicodedata.normalize("NFC", str(cell)).strip())
     value = number(text, mark or ("," if "," in text else "."))
     return text if value is None or not abs(value) < 2**53 else repr(value + 0.0).removesuffix(".0")
 

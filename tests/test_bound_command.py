@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,6 +45,29 @@ def test_real_data(run, shared_file, name, options, n, expected):
     status, out, _ = run(shared_file(f"data/{name}"), *options.split(), "--epsilon", budgets, "--format", "csv")
     rows = [f"{float(epsilon)},{pairs / n},{pairs},{n}" for epsilon, pairs in expected.items()]
     assert (status, out.splitlines()) == (0, ["epsilon,risk,pairs,n", *rows])
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "control.csv",
+        "saved_twice.csv",
+        "numbered_header.csv",
+        "numbered_header.csv --classes 0,1",
+        "signs.csv --classes ≤50K,>50K",
+        "quoted_label.csv --classes=-1,1",
+        "comment_commas.arff",
+        "sparse.arff",
+        "sparse.libsvm",
+        "attribute_names.arff --label kind",
+        "null_cell.dat",
+    ],
+)
+def test_one_table_in_many_forms(run, words):
+    """(0, 0) pairs with (1, 0), and (5, 0) with (5, 1)."""
+    name, *options = words.split()
+    status, out, _ = run(Path(__file__).parent / "tables" / name, *options, "--epsilon", "0.5", "--format", "csv")
+    assert (status, out) == (0, f"epsilon,risk,pairs,n\n0.5,{2 / 6},2,6\n")
 
 
 def test_table_and_json(run, table):

@@ -63,6 +63,8 @@ FORMS = {
     "delimiter after each row": text([HEADER, *[[*row, ""] for row in ROWS]]),
     "row numbers": text([["", *HEADER], *[[str(n), *row] for n, row in enumerate(ROWS)]]),
     "row numbers from R": text([HEADER, *[[f'"{n}"', *row] for n, row in enumerate(ROWS, 1)]], " "),
+    "single quotes": text([[f"'{cell}'" for cell in row] for row in [HEADER, *ROWS]]),
+    "both kinds of quotes": text([[f'"{name}"' for name in HEADER], *[[a, b, f"'{c}'"] for a, b, c in ROWS]]),
     "minus signs": CLEAN.replace("-", "−"),
 }
 
@@ -108,6 +110,40 @@ def test_parquet_with_single_precision_and_an_index(saved, tmp_path):
     frame = pd.read_csv(saved(CLEAN), float_precision="round_trip").astype({"length": "float32", "kind": "category"})
     frame.set_axis([row**2 for row in range(len(frame))]).to_parquet(tmp_path / "t.parquet")
     assert_clean(read_samples(tmp_path / "t.parquet"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@given(st.lists(st.text("≤≥ΔσµéÃ°²€中яßža", min_size=1, max_size=4), min_size=2, max_size=2))
+def test_unicode_is_never_taken_for_another_encoding(tmp_path_factory, encoding, words):
+    path = tmp_path_factory.getbasetemp() / "unicode.csv"
+    path.write_text(f"{words[0]},{words[1]}T,kind\n1,2,a{words[0]}\n3,4,b{words[1]}\n", encoding=encoding)
+    samples = read_samples(path)
+    assert samples.feature_names == (words[0], words[1] + "T")
+    assert samples.class_names == ("a" + words[0], "b" + words[1])
+
+
+@pytest.mark.parametrize("delimiter", [",", ", ", " ", ";"])
+def test_single_quotes_may_hold_the_delimiter(saved, delimiter):
+    labels = ["'a, b; c'", "'d''s kind'"]
+    samples = read_samples(saved(text([[*row[:2], labels[n % 2]] for n, row in enumerate(ROWS)], delimiter)))
+    assert_clean(samples)
+    assert samples.class_names == ("a, b; c", "d's kind")
+
+
+def test_apostrophes_are_no_quotes(saved):
+    samples = read_samples(saved("a,b,c\n1'000.5,2,'t Hooft\n3,4,Student's\n5,6,'t Hooft\n"))
+    assert (samples.points[:, 0].tolist(), samples.class_names) == ([1000.5, 3, 5], ("'t Hooft", "Student's"))
+
+
+@given(st.lists(st.floats(-1e30, 1e30).map(lambda value: float(f"{value:.12g}")), min_size=2, max_size=2))
+@settings(max_examples=20)
+def test_stored_numbers_ignore_the_decimal_mark_of_text_cells(tmp_path_factory, values):
+    stored, typed = [1.625, 2.125, *values], ["1,5", "2,25", "1.000,5", 4.125]
+    path = tmp_path_factory.getbasetemp() / "marks.xlsx"
+    pd.DataFrame({"a": stored, "b": typed, "kind": [0.125, 1.375] * 2}).to_excel(path, index=False)
+    samples = read_samples(path)
+    assert samples.points.T.tolist() == [stored, [1.5, 2.25, 1000.5, 4.125]]
+    assert samples.class_names == ("0.125", "1.375")
 
 
 @pytest.mark.parametrize("mark", ".,")
@@ -176,7 +212,7 @@ def test_faults_are_named(saved, content, options, message):
         read_samples(saved(content), **options)
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.npz", "t.csv.gz"])
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.npz", "t.csv.gz", "t.bz2", "t.xz"])
 def test_damaged_files_are_refused(saved, name):
     with pytest.raises(InputError, match=name):
         read_samples(saved(CLEAN, name))

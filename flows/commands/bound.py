@@ -13,7 +13,7 @@ def bound(
     source: Annotated[Path, Argument(metavar="TABLE", help="A labelled table, or an .npz with arrays X and y.")],
     epsilon: Annotated[str, Option(metavar="LIST", help="The budgets, such as 0.1,0.2, in the data's units.")],
     label: Annotated[str | None, Option(metavar="COLUMN", help="The labels, by header or number.")] = None,
-    features: Annotated[str | None, Option(metavar="LIST", help="Default: all other numeric columns.")] = None,
+    features: Annotated[str | None, Option(metavar="LIST", help="Default: numeric columns but row numbers.")] = None,
     classes: Annotated[str | None, Option(metavar="A,B", help="The labels of class 0 and class 1.")] = None,
     norm: Annotated[str, Option(metavar="1|2|inf", help="The norm in which the adversary moves.")] = "2",
     standardize: Annotated[

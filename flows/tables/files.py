@@ -1,25 +1,34 @@
 """Delimited text, spreadsheets, Parquet and NumPy archives, as tables."""
 
+import bz2
+import codecs
 import csv
 import gzip
 import io
+import lzma
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from flows.errors import InputError
-from flows.tables.layout import HEAD, Row, Table, check_size, table_from_rows
+from flows.tables.benchmarks import arff_table, is_arff, is_libsvm, libsvm_table
+from flows.tables.layout import HEAD, Row, Table, check_size, table_from_arrays, table_from_rows
 
 MAX_BYTES = 1_000_000_000  # also after unpacking
 DELIMITERS = "\t;|, "  # by preference: commas and spaces also occur inside cells
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # without a byte-order mark, the first that fits is taken
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_SINGLE_QUOTED = re.compile(rf"(?<![^{DELIMITERS}\n])(?:'[^'\n]*')+(?![^{DELIMITERS}\n])")
+_DAMAGE = (EOFError, KeyError, SyntaxError, ValueError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 def read_table(path: Path) -> Table:
@@ -33,7 +42,7 @@ def read_table(path: Path) -> Table:
         raise InputError(f"cannot be read without a package that is missing: {error}") from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror or error}") from None
-    except (EOFError, KeyError, SyntaxError, ValueError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise InputError(f"is damaged, or is not a {path.suffix or 'text'} file: {error}") from None
 
 
@@ -48,23 +57,30 @@ def _check_archive(path: Path) -> None:
 
 
 def _text(path: Path) -> Table:
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+    with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         content = file.read(MAX_BYTES + 1)
     _check_bytes(len(content))
-    if not content.strip():
+    if not content.removeprefix(codecs.BOM_UTF8).strip():
         raise InputError("is empty")
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if decoded is None or "\0" in str(decoded):
-        raise InputError("is not a text table; the other forms are .gz, .xlsx, .parquet and .npz")
-    lines = io.TextIOWrapper(io.BytesIO(str(decoded).encode()), "utf-8-sig")
-    delimiter = _delimiter(list(islice(lines, HEAD)))
+    text = UnicodeDammit(content, user_encodings=ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
+        raise InputError("is not a text table; the other forms are .gz, .bz2, .xz, .xlsx, .parquet and .npz")
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8-sig")
+    if is_arff(text):
+        return arff_table(lines.read())
+    head = list(islice(lines, HEAD))
     lines.seek(0)
-    return table_from_rows(_rows(map(str.strip, lines) if delimiter == " " else lines, delimiter), delimiter)
+    if is_libsvm(head):
+        return libsvm_table(lines.read())
+    quote = "'" if '"' not in text and "'" in text and any(map(_SINGLE_QUOTED.search, head)) else '"'
+    delimiter = _delimiter(head, quote)
+    return table_from_rows(_rows(map(str.strip, lines) if delimiter == " " else lines, delimiter, quote), delimiter)
 
 
-def _delimiter(head: list[str]) -> str:
+def _delimiter(head: list[str], quote: str) -> str:
     # The sniffer counts characters in each line, so it gets the lower rows of numbers, without quoted text or padding.
-    unquoted = re.sub(r'"[^"]*"|\'', "q", "".join(line for line in head if not line.lstrip().startswith("#")))
+    unquoted = "".join(line for line in head if not line.lstrip().startswith("#"))
+    unquoted = re.sub(r'"[^"]*"|\'', "q", _SINGLE_QUOTED.sub("q", unquoted) if quote == "'" else unquoted)
     lines = [re.sub(" +", " ", line).strip(" ") for line in unquoted.split("\n") if line.strip(DELIMITERS + "\r")]
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
@@ -76,8 +92,8 @@ def _delimiter(head: list[str]) -> str:
         ) from None
 
 
-def _rows(lines: Iterator[str], delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _rows(lines: Iterator[str], delimiter: str, quote: str) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True)
     line = 0
     try:
         for cells in reader:
@@ -101,7 +117,18 @@ def _spreadsheet(path: Path) -> Table:
         rows = list(_sheet_rows(sheets[0] if sheets else book.worksheets[0]))
     width = max((len(cells) for _, cells in rows), default=0)
     check_size(len(rows), width)
-    return table_from_rows(((line, cells + [""] * (width - len(cells))) for line, cells in rows), None)
+    table = table_from_rows(((line, cells + [""] * (width - len(cells))) for line, cells in rows), None)
+    names = [repr(float(name)) if re.fullmatch(r"-?\d+e-?\d+", name) else name for name in table.header or ()]
+    return replace(table, header=names or None)
+
+
+def _sheet_cell(value: object) -> str:
+    """A stored number is spelled without a decimal mark, 1.625 as 1625e-3, so that no mark in text cells changes it."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    mantissa, _, exponent = repr(value).partition("e")
+    whole, _, fraction = mantissa.partition(".")
+    return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}" if fraction else repr(value)
 
 
 def _has_numbers(sheet: Any) -> bool:
@@ -113,7 +140,7 @@ def _has_numbers(sheet: Any) -> bool:
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
     sheet.reset_dimensions()
     for line, row in enumerate(sheet.values, 1):
-        cells = ["" if value is None else str(value) for value in row]
+        cells = list(map(_sheet_cell, row))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -126,8 +153,11 @@ def _parquet(path: Path) -> Table:
 
     with ParquetFile(path) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns)
-        # A data frame's row numbers are stored as a last column.
-        table = file.read([name for name in file.schema_arrow.names if not name.startswith("__index_level_")])
+        table = file.read()
+    # A data frame's index is stored as the last columns.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names = table.column_names
+    aside = frozenset(c for c, name in enumerate(names) if name in index or name.startswith("__index_level_"))
     columns = []
     for column in table.columns:
         if pa.types.is_float32(column.type):  # through the shortest decimal, which is the one that was typed
@@ -136,7 +166,7 @@ def _parquet(path: Path) -> Table:
             columns.append(column.to_numpy().astype(np.float64))
         else:
             columns.append(np.array(["" if cell is None else str(cell) for cell in column.to_pylist()], dtype=object))
-    return Table(table.column_names, columns, np.arange(1, table.num_rows + 1), None)
+    return Table(names, columns, np.arange(1, table.num_rows + 1), None, set_aside=aside)
 
 
 def _arrays(path: Path) -> Table:
@@ -151,8 +181,4 @@ def _arrays(path: Path) -> Table:
         )
     points = points.reshape(len(points), -1)
     check_size(*points.shape)
-    names = (
-        labels.ravel().astype(np.float64) if labels.dtype.kind in "iuf" else labels.ravel().astype(str).astype(object)
-    )
-    header = [f"x{column + 1}" for column in range(points.shape[1])] + ["y"]
-    return Table(header, [*points.T.astype(np.float64, order="C"), names], np.arange(1, len(points) + 1))
+    return table_from_arrays(points, labels.ravel(), np.arange(1, len(points) + 1))

@@ -1,5 +1,6 @@
 """From rows of cells to named columns: titles, comments and empty rows go, and the header is found."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from flows.tables.numbers import decimal_mark, is_missing, is_number, is_quantit
 MAX_VALUES = 100_000_000
 MAX_COLUMNS = 100_000
 HEAD = 500  # the layout is read from this many rows
+# What pandas and R's readr call a first column that had no name.
+UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*|\.\.\.1")
 
 type Row = tuple[int, list[str]]  # the row's number in the file, and its cells
 
@@ -24,6 +27,8 @@ class Table:
     columns: Sequence[np.ndarray]  # of floats, or of strings as objects
     rows: Ints  # each row's number in the file
     mark: str | None = "."  # the decimal mark, if it is known
+    label: int | None = None  # the column that the file declares to be the label
+    set_aside: frozenset[int] = frozenset()  # the columns that it declares to be no features
 
     def name(self, column: int) -> str:
         return (self.header[column] if self.header else "") or f"column {column + 1}"
@@ -71,6 +76,12 @@ class Table:
 def check_size(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_VALUES:
         raise InputError(f"the table is too large: the limits are {MAX_COLUMNS:,} columns and {MAX_VALUES:,} values")
+
+
+def table_from_arrays(points: np.ndarray, labels: np.ndarray, rows: Ints) -> Table:
+    header = [f"x{column + 1}" for column in range(points.shape[1])] + ["y"]
+    labels = labels.astype(np.float64) if labels.dtype.kind in "iuf" else labels.astype(str).astype(object)
+    return Table(header, [*points.T.astype(np.float64, order="C"), labels], rows)
 
 
 def table_from_rows(rows: Iterable[Row], delimiter: str | None) -> Table:
@@ -138,8 +149,6 @@ def _shape(head: list[list[str]]) -> tuple[int, list[int]]:
 def _header(head: list[Row], width: int, numeric: list[int], delimiter: str | None) -> tuple[list[str] | None, int]:
     """The column names, if there are any, and the index of the first row of data."""
     rows = [cells for _, cells in head]
-    if width > 2 and rows[0] == list(map(str, range(width))) and all(row[-1] != rows[0][-1] for row in rows[1:]):
-        return rows[0], 1  # the names that a data frame has by default
     header: list[str] | None = None
     first, misfit = 0, None
     for index, (line, row) in enumerate(head):
@@ -147,10 +156,12 @@ def _header(head: list[Row], width: int, numeric: list[int], delimiter: str | No
         if comment := _is_comment(row) and (len(row) != width or names[0] != "#"):
             names[0] = names[0].lstrip("# ")
             names = names if names[0] else names[1:]
-        if len(names) == width - 1 and all(below[0] == str(n) for n, below in enumerate(rows[index + 1 :], 1)):
+        if len(names) == width - 1 and _start_with_row_numbers(rows[index + 1 :], delimiter):
             names.insert(0, "")  # R writes no name over its row numbers
         if len(names) < width and not any("".join(below[len(names) :]).strip() for below in rows[index + 1 :]):
             names += [""] * (width - len(names))  # the rows end in a delimiter
+        if header is None and len(names) == width and _is_numbered_header(names, rows[index + 1 :]):
+            return names, index + 1
         cells = [names[column] for column in numeric if column < len(names)]
         numbers = sum(map(is_number, cells))
         words = len(cells) - numbers - sum(map(is_missing, cells))
@@ -172,3 +183,35 @@ def _header(head: list[Row], width: int, numeric: list[int], delimiter: str | No
     if header is None and misfit:
         raise InputError(misfit + ("; do their numbers have decimal commas?" if delimiter == "," else ""))
     return header, first
+
+
+def _start_with_row_numbers(rows: list[list[str]], delimiter: str | None) -> bool:
+    if not all(row[0].isdecimal() for row in rows):
+        return False
+    steps = np.diff([float(row[0]) for row in rows])
+    # A filter leaves gaps. But between commas, numbers with gaps may be the halves of one with a decimal comma.
+    return bool((steps == 1).all() or (delimiter != "," and len(rows) >= 20 and (steps > 0).all()))
+
+
+def _is_numbered_header(names: list[str], below: list[list[str]]) -> bool:
+    """Whether a row is 0, 1, 2, …, as a data frame names its columns, and is unlike the rows below it.
+
+    Row numbers may stand before those names, and a label after them.
+    """
+    start = next((column for column, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0)
+    start += names[start].lower() in ("index", "id")
+    own = names[start:]
+    if len(names) < 3 or len(own) < 2 or own[:-1] != list(map(str, range(len(own) - 1))):
+        return False
+    columns = list(zip(*(map(str.strip, row) for row in below if len(row) == len(names)), strict=True))
+    if not columns:
+        return False
+    labels, is_numbered = set(columns[-1]), own[-1] == str(len(own) - 1)
+    if own[-1] not in labels and (is_numbered or len(labels) <= len(columns[-1]) / 2):
+        return True
+    if start:
+        index = columns[0]
+        is_distinct = all(map(str.isdecimal, index)) and len(set(index)) == len(index)
+        return (is_distinct and is_numbered and len(own) > 2) or index == tuple(map(str, range(len(index))))
+    # A data frame writes 0 as 0.0 in a column of floats.
+    return len(columns[0]) > 4 and not any(map(str.isdecimal, chain(*columns[:2])))

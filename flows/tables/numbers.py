@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "<null>", "?"}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # a spreadsheet's errors
 # These also stand for a missing number, but may name a class.
 MISSING_NUMBER = MISSING | {"none", "-", "--", "–", "—", "."}

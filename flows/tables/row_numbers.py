@@ -1,0 +1,70 @@
+"""Columns that number the rows. As features they separate any table that is sorted by class, so its risk would be 0."""
+
+import re
+
+import numpy as np
+
+from flows.arrays import Floats
+from flows.errors import InputError
+from flows.tables.layout import UNNAMED, Table
+
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|no|nr)\.?|id[\W_].*|#|index|_*index_level_\d+_*|level_\d+|obs|rn"
+    r"|(row|record|case|sample|subject|patient|instance|observation|serial)[\W_]?(id|no|num|number|names?|index)?)"
+    r"|.*[a-z]I[dD]"
+)
+# What R calls a column that had no name. It may also be a coordinate.
+_FROM_R = re.compile(r"X(\.\d+)?")
+_COORDINATE = re.compile(r"x[\W_]?[01]?|X_?[01]")
+# Identifiers may repeat now and then, as when a subject was measured twice.
+DISTINCT_SHARE = 0.9
+# In fewer rows, a feature's whole numbers may well be distinct, or have been typed as 1, 2, 3, …
+MANY_ROWS = 20
+
+
+def row_number_columns(table: Table, numeric: list[int]) -> list[int]:
+    """Those of the `numeric` columns that are no features. The less a name says, the more the values must."""
+    names = [table.header[column] if table.header else None for column in numeric]
+    found: list[int] = []
+    for place, (column, name) in enumerate(zip(numeric, names, strict=True)):
+        others = len(numeric) - len(found) - 1
+        is_leading = place == len(found)
+        if column in table.set_aside or (name is not None and UNNAMED.fullmatch(name)):
+            numbers_rows = True
+        elif name and _IDENTIFIER.fullmatch(name):
+            values = _values(table, column)
+            numbers_rows = _identifies(values) and (is_leading or len(values) >= MANY_ROWS or _counts(np.sort(values)))
+        elif name and _FROM_R.fullmatch(name):
+            values = _values(table, column)
+            was_filtered = is_leading and (bool(found) or len(values) >= MANY_ROWS) and _identifies(values)
+            is_coordinate = others == 0 or (name == "X" and "Y" in names)
+            numbers_rows = not is_coordinate and (was_filtered or _counts(np.sort(values)))
+        else:
+            may_count = is_leading and others >= 2 and not _COORDINATE.fullmatch(name or "")
+            numbers_rows = may_count and counts_many_rows(table, column)
+        if numbers_rows:
+            found.append(column)
+    return found
+
+
+def counts_many_rows(table: Table, column: int) -> bool:
+    return len(table.rows) >= MANY_ROWS and all(_counts(_values(table, column, stop)) for stop in (MANY_ROWS, None))
+
+
+def _values(table: Table, column: int, stop: int | None = None) -> Floats:
+    try:
+        return table.numbers(column, np.arange(stop or len(table.rows)))
+    except InputError:  # it is raised again if the row is used
+        return np.array([np.nan])
+
+
+def _counts(values: Floats) -> bool:
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _identifies(values: Floats) -> bool:
+    """Whole numbers that are nearly all distinct, or that count up in runs, as those of joined tables do."""
+    values = values[~np.isnan(values)]
+    if len(values) < 2 or (values < 0).any() or (values % 1).any():
+        return False
+    return len(np.unique(values)) >= DISTINCT_SHARE * len(values) or bool(np.mean(np.diff(values) == 1) > 0.5)
