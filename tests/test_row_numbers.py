@@ -55,6 +55,14 @@ def test_a_long_count_needs_no_known_name(tmp_path, header):
     assert_same(read(tmp_path, with_first(frame(30), "Lfd", range(1, 31)), header=header), frame(30))
 
 
+@pytest.mark.parametrize("name", ["Id", "X", "x", "Lfd"])
+@pytest.mark.parametrize("first", ["Total", "465"])
+def test_a_row_of_sums_does_not_hide_row_numbers(tmp_path, name, first):
+    content = with_first(frame(30), name, range(1, 31)).to_csv(index=False)
+    (tmp_path / "t.csv").write_text(f"{content}{first},1.5,2.5,\n")
+    assert read_samples(tmp_path / "t.csv").feature_names == ("width", "height")
+
+
 def test_filtered_row_names_from_r(tmp_path):
     table = frame(30).set_axis(np.arange(30) * 3 + 2)
     assert_same(read(tmp_path, table, index=True, index_label=False, sep=" "), table)

@@ -7,6 +7,7 @@ import numpy as np
 from flows.arrays import Floats
 from flows.errors import InputError
 from flows.tables.layout import UNNAMED, Table
+from flows.tables.numbers import number
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|idx|no|nr)\.?|id[\W_].*|#|index|_*index_level_\d+_*|level_\d+|obs|rn"
@@ -15,9 +16,10 @@ _IDENTIFIER = re.compile(
 )
 # What R calls a column that had no name. It may also be a coordinate.
 _FROM_R = re.compile(r"X(\.\d+)?")
-_COORDINATE = re.compile(r"x[\W_]?[01]?|X_?[01]")
-# Identifiers may repeat now and then, as when a subject was measured twice.
-DISTINCT_SHARE = 0.9
+_FIRST_AXIS = re.compile(r"x[\W_]?[01]?", re.IGNORECASE)
+_NEXT_AXIS = re.compile(r"y[\W_]?[01]?|x[\W_]?[12]", re.IGNORECASE)
+# A subject may have been measured twice, and a table may end in a row of sums.
+NEARLY_ALL = 0.9
 # In fewer rows, a feature's whole numbers may well be distinct, or have been typed as 1, 2, 3, …
 MANY_ROWS = 20
 
@@ -40,8 +42,11 @@ def row_number_columns(table: Table, numeric: list[int]) -> list[int]:
             is_coordinate = others == 0 or (name == "X" and "Y" in names)
             numbers_rows = not is_coordinate and (was_filtered or _counts(np.sort(values)))
         else:
-            may_count = is_leading and others >= 2 and not _COORDINATE.fullmatch(name or "")
-            numbers_rows = may_count and counts_many_rows(table, column)
+            is_x = bool(_FIRST_AXIS.fullmatch(name or ""))
+            is_coordinate = is_x and any(_NEXT_AXIS.fullmatch(other or "") for other in names if other != name)
+            numbers_rows = (is_leading and others >= 2 and not is_coordinate) and (
+                counts_many_rows(table, column) or (is_x and bool(found) and _counts(_values(table, column)))
+            )
         if numbers_rows:
             found.append(column)
     return found
@@ -52,19 +57,21 @@ def counts_many_rows(table: Table, column: int) -> bool:
 
 
 def _values(table: Table, column: int, stop: int | None = None) -> Floats:
+    """The numbers in a column, without its gaps and words, such as the Total of a last row."""
     try:
-        return table.numbers(column, np.arange(stop or len(table.rows)))
-    except InputError:  # it is raised again if the row is used
-        return np.array([np.nan])
+        values = table.numbers(column, np.arange(stop or len(table.rows)))
+    except InputError:
+        values = np.array([number(str(cell), table.mark or ".") for cell in table.columns[column][:stop]], dtype=float)
+    return values[np.isfinite(values)]
 
 
 def _counts(values: Floats) -> bool:
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+    offsets = values - np.arange(len(values))
+    return len(values) > 1 and any(np.mean(offsets == start) >= NEARLY_ALL for start in (0, 1))
 
 
 def _identifies(values: Floats) -> bool:
     """Whole numbers that are nearly all distinct, or that count up in runs, as those of joined tables do."""
-    values = values[~np.isnan(values)]
     if len(values) < 2 or (values < 0).any() or (values % 1).any():
         return False
-    return len(np.unique(values)) >= DISTINCT_SHARE * len(values) or bool(np.mean(np.diff(values) == 1) > 0.5)
+    return len(np.unique(values)) >= NEARLY_ALL * len(values) or bool(np.mean(np.diff(values) == 1) > 0.5)
