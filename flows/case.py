@@ -17,9 +17,17 @@ from flows.densities.mixture import normalised
 from flows.errors import InputError, context
 from flows.geometry.boundary import Boundary
 from flows.geometry.stretch import Stretch
+from flows.migration import current_record
 from flows.samples import Samples
 
 DEFAULT_METHODS = ("flow", "perimeter", "adversarial")
+
+
+class _Unnamed(str):
+    """A default that nobody asked for. It stays so through `dataclasses.replace` and pickling."""
+
+
+DEFAULT_EXTENSION = _Unnamed("ratio")
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -53,11 +61,11 @@ class Case:
         locate_jumps: bool = False,
         data_source: dict[str, Any] | None = None,
         mesh_source: str | None = None,
-        extension: str = "ratio",
+        extension: str = DEFAULT_EXTENSION,
         gap: float | None = None,
     ) -> None:
         given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-        given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": extension, "gap": gap}
+        given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": _named(extension), "gap": gap}
         settings = validated(Settings, given)
         default_methods = DEFAULT_METHODS if start is None else ("curvature",)
         vars(self).update(
@@ -65,6 +73,7 @@ class Case:
             classes=None if classes is None else _checked_classes(classes),
             epsilon=tuple(sorted({budget + 0.0 for budget in settings.epsilon})),
             methods=tuple(dict.fromkeys(settings.methods or default_methods)),
+            extension=settings.extension or DEFAULT_EXTENSION,
             start=start,
             samples=samples,
             data_source=data_source,
@@ -84,6 +93,11 @@ class Case:
         """From the coordinates of `classes`, `samples` and `start` to the table's; the identity unless standardized."""
         return Stretch.recorded(self.data_source, self.dimension)
 
+    @property
+    def names_extension(self) -> bool:
+        """If not, a resumed run goes on with the extension that it was begun with."""
+        return _named(self.extension) is not None
+
     def describe(self, folder: Path | None = None) -> dict[str, Any]:
         """The resolved case as plain data, which `load_case` reads back from the key "case" of a JSON file.
 
@@ -94,7 +108,7 @@ class Case:
             return Path(file).name if folder is None else os.path.relpath(file, folder.resolve())
 
         result: dict[str, Any] = {name: getattr(self, name) for name in Settings.model_fields}
-        result |= {"epsilon": list(self.epsilon), "methods": list(self.methods)}
+        result |= {"epsilon": list(self.epsilon), "methods": list(self.methods), "extension": str(self.extension)}
         if self.classes is not None:
             for label, density in enumerate(self.classes.densities):
                 result[f"class{label}"] = {"weight": self.classes.weights[label]} | self._recorded(density)
@@ -151,17 +165,21 @@ def case_from_table(
     resolution: int | None = None,
     seed: int = 0,
     locate_jumps: bool = False,
-    extension: str = "ratio",
+    extension: str = DEFAULT_EXTENSION,
     gap: float | None = None,
 ) -> Case:
     """The case whose classes are fitted to a table. The arguments are the keys of a case file and of its [data]."""
     given = {"epsilon": epsilon, "methods": methods, "tolerance": tolerance, "resolution": resolution}
-    given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": extension, "gap": gap}
+    given |= {"seed": seed, "locate_jumps": locate_jumps, "extension": _named(extension), "gap": gap}
     settings = validated(Settings, given)
     columns = {"file": str(path), "label": label, "features": features, "classes": classes}
     table = validated(DataTable, columns | {"density": density, "standardize": standardize})
     fitted, samples, source = fitted_classes(table, Path(), settings.seed)
     return Case(fitted, **dict(settings), samples=samples, data_source=source)
+
+
+def _named(value: str) -> str | None:
+    return None if isinstance(value, _Unnamed) else value
 
 
 def _parsed(path: Path) -> object:
@@ -179,7 +197,7 @@ def _parsed(path: Path) -> object:
         raise InputError(f"is not valid {'JSON' if is_record else 'TOML'}: {error}") from None
     if is_record and not (isinstance(content, dict) and "case" in content):
         raise InputError('has no key "case", so it is not the run.json of a run')
-    return content["case"] if is_record else content
+    return current_record(content)["case"] if is_record else content
 
 
 def _resolved(file: CaseFile, folder: Path) -> Case:

@@ -48,7 +48,7 @@ class Settings(Table):
     resolution: Annotated[int, Field(ge=1, le=MAX_RESOLUTION), BeforeValidator(_plain)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32), BeforeValidator(_plain)] = 0
     locate_jumps: bool = False
-    extension: Literal["ratio", "literal"] = "ratio"
+    extension: Literal["ratio", "literal"] | None = None
     gap: Annotated[float, BeforeValidator(_plain), Field(gt=0, lt=1)] | None = None
 
 

@@ -23,6 +23,12 @@ def is_root() -> bool:
     return WORLD.rank == 0
 
 
+def library() -> str:
+    """The name and version of the MPI library."""
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
+
+
 def on_root[T](function: Callable[[], T]) -> T:
     """Collective. Call `function` on rank 0; every rank gets its value, or raises its exception."""
     return shared([function])[0]

@@ -57,6 +57,33 @@ class Distance:
     second: str
     hausdorff: float | None  # where the tolerance applies; None if just one of the boundaries is empty
     mass: float  # the probability that the two disagree
+    hausdorff_error: float | None = None  # None unless both rows have an error estimate
+    mass_error: float | None = None
+
+
+@dataclass(frozen=True)
+class VelocityCheck:
+    """How far a minimiser's displacement from the Bayes boundary, over ε, is from V₀: a row of velocities.csv."""
+
+    epsilon: float
+    method: str
+    difference: float  # the largest, where the tolerance applies
+    error: float | None
+    largest_speed: float  # of |V₀| there
+
+
+@dataclass(frozen=True)
+class Order:
+    """The power of ε with which a difference falls: a row of orders.csv. None if under two points show it."""
+
+    quantity: str  # "hausdorff", "mass" or "velocity"
+    first: str
+    second: str
+    order: float | None = None
+    error: float | None = None
+    points: int = 0
+    least_epsilon: float | None = None
+    largest_epsilon: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,6 +103,8 @@ class Result:
     events: list[Event] = field(default_factory=list)
     tolerance: float = 0.0
     seconds: dict[str, float] = field(default_factory=dict)  # for each stage
+    velocities: list[VelocityCheck] = field(default_factory=list)
+    orders: list[Order] = field(default_factory=list)
 
     def solution(self, method: str, epsilon: float = 0.0) -> Solution:
         for solution in self.solutions:

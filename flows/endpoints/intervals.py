@@ -49,6 +49,11 @@ def pieces_inside(boundary: Boundary, starts: Floats) -> Mask:
     return (to_the_right % 2 == 0) == boundary.corner_inside
 
 
+def signed_distance_on_line(boundary: Boundary, x: Floats) -> Floats:
+    """To the nearest endpoint; positive in A."""
+    return np.where(pieces_inside(boundary, x), 1, -1) * np.abs(x[:, None] - boundary.points[:, 0]).min(axis=1)
+
+
 def adversarial_risk(classes: Classes, boundary: Boundary, epsilon: float) -> float:
     """L_ε(A) = ∫_{A⊕ε} f₀ + ∫_{Aᶜ⊕ε} f₁, on the whole line."""
     cuts = np.r_[-np.inf, boundary.points[:, 0], np.inf]

@@ -6,14 +6,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from flows.errors import InputError
+from flows.errors import context
+from flows.migration import current_record
 from flows.output.atomic import PARTIAL_SUFFIX
 
 PROGRAM = "adversarial-flows"
-FORMAT = 1
 
-RECORD = "run.json"
+RECORD, LOCK = "run.json", ".flows-lock"
 SUMMARY, DISTANCES, EVENTS = "summary.csv", "distances.csv", "events.csv"
+VELOCITIES, ORDERS = "velocities.csv", "orders.csv"
 PICTURE, REPORT, ANIMATION = "boundaries.png", "report.html", "boundaries.gif"
 RESULT, BACKDROP = "checkpoints/result.json", "checkpoints/backdrop.npz"
 BULK_SERIES = "bulk.pvd"
@@ -32,7 +33,8 @@ PARTIALS = tuple(
 )
 # Everything but the record. A file comes before those it refers to, so a removal in this order may stop anywhere.
 PRODUCTS = (
-    *map(re.escape, [RESULT, SUMMARY, DISTANCES, EVENTS, PICTURE, REPORT, ANIMATION, BACKDROP, BULK_SERIES]),
+    *map(re.escape, [RESULT, SUMMARY, DISTANCES, VELOCITIES, ORDERS, EVENTS]),
+    *map(re.escape, [PICTURE, REPORT, ANIMATION, BACKDROP, BULK_SERIES]),
     r"figures/(boundaries|risks|distances)\.(pdf|png)",
     rf"{_METHOD}\.pvd",
     CHECKPOINT,
@@ -78,6 +80,7 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and record.get("program") == PROGRAM else None
 
 
-def check_format(path: Path, version: int) -> None:
-    if version != FORMAT:
-        raise InputError(f"{path}: written in format {version}, but this version reads format {FORMAT}. Run it anew.")
+def read_current_record(folder: Path) -> dict[str, Any] | None:
+    """The same in today's format; a later format is refused."""
+    with context(str(folder / RECORD)):
+        return (record := read_record(folder)) and current_record(record)

@@ -24,7 +24,9 @@ SUMMARY_COLUMNS = (
     "error_estimate",
     "certified",
 )
-DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass")
+DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass", "hausdorff_error", "mass_error")
+VELOCITY_COLUMNS = ("epsilon", "method", "difference", "error", "largest_speed")
+ORDER_COLUMNS = ("quantity", "first", "second", "order", "error", "points", "least_epsilon", "largest_epsilon")
 EVENT_COLUMNS = ("method", "epsilon", "kind", "x", "y", "z")
 
 
@@ -47,6 +49,8 @@ def rounded(value: float | None, digits: int = 6) -> str:
 def write_tables(folder: Path, result: Result) -> None:
     _write_csv(folder / layout.SUMMARY, SUMMARY_COLUMNS, cells(result.solutions, SUMMARY_COLUMNS))
     _write_csv(folder / layout.DISTANCES, DISTANCE_COLUMNS, cells(result.distances, DISTANCE_COLUMNS))
+    _write_csv(folder / layout.VELOCITIES, VELOCITY_COLUMNS, cells(result.velocities, VELOCITY_COLUMNS))
+    _write_csv(folder / layout.ORDERS, ORDER_COLUMNS, cells(result.orders, ORDER_COLUMNS))
     events = []
     for event in result.events:
         place = [] if event.place is None else list(event.place)
