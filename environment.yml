@@ -13,6 +13,7 @@ dependencies:
   - numpy=2.5.4
   - scipy=1.18.1
   - numba=0.68.0
+  - llvmlite=0.50.0
   - scikit-learn=1.9.1
   - clarabel=0.11.1
   - threadpoolctl=3.7.0
@@ -29,7 +30,9 @@ dependencies:
   - sqlite=3.53.4  # left free, the solver takes a build that overwrites the library Python needs
   - meshio=5.3.5
   - pyvista=0.49.0
+  - vtk-base=9.7.0
   - matplotlib-base=3.11.2
+  - pillow=12.3.0
   - jinja2=3.1.6
   # Command line
   - typer=0.27.3
