@@ -12,9 +12,9 @@ import numpy as np
 from flows.arrays import Floats, Ints
 from flows.errors import InputError, context
 from flows.tables.files import read_table
-from flows.tables.layout import Table
+from flows.tables.layout import MANY_ROWS, Table
 from flows.tables.numbers import MISSING, number
-from flows.tables.row_numbers import MANY_ROWS, counts_many_rows, row_number_columns
+from flows.tables.row_numbers import counts_many_rows, row_number_columns
 
 UNLABELLED, OTHER_CLASS = -1, -2
 

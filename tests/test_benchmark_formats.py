@@ -28,7 +28,7 @@ FORMS = {
     + "".join(f'"2020-01",\'5% off, it\\\'s "new"\',{row}\n' for row in BODY.split()),
     "sparse, without the first class": HEADER + SPARSE,
     "KEEL": "@relation a b\n@attribute kind{p, q}\n@attribute width real[0.0,20.0]\n@attribute height integer [0, 9]\n"
-    "@attribute cost real\n@inputs width, height\n@outputs kind\n@data\n"
+    "@attribute cost real\n@inputs width, height\n@outputs Kind\n@data\n"
     + "".join(f"{'pq'[n // 3]}, {x}, {y}, 7\n" for n, (x, y) in enumerate(POINTS)),
 }
 

@@ -15,7 +15,7 @@ type Line = tuple[int, str]  # the line's number in the file, and its text
 
 _QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
 _ARFF_START = re.compile(r"(?:[\s\ufeff]|[%#][^\r\n]*+)*+@(relation|attribute)\b", re.IGNORECASE)
-_DECLARATION = re.compile(r"@([a-z]+)\s*(.*)", re.IGNORECASE)
+_DECLARATION = re.compile(r"@(attribute|data|input|output)(?:s\b)?\s*(.*)", re.IGNORECASE)
 # The name, then the first value of a nominal attribute or else the type. KEEL leaves out the space before a brace.
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{\s*({_QUOTED}|[^,}}]*)|(\w*))")
 _UP_TO_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s}}'\"])%)*")
@@ -66,25 +66,30 @@ def arff_table(text: str) -> Table:
             if attribute[2]:
                 first_values[len(names)] = attribute[2].strip()
             names.append(_name(attribute[1]))
-        elif keyword in ("input", "inputs", "output", "outputs"):
-            roles[keyword.removesuffix("s")] = [_name(name) for name in rest.split(",") if name.strip()]
+        elif keyword:
+            roles[keyword] = [_name(name) for name in rest.split(",") if name.strip()]
     rows = list(lines)
     if not names or not rows:
         raise InputError("needs @attribute lines, then @data, then rows")
     check_size(len(rows), len(names))
-    if unknown := [name for name in chain(*roles.values()) if name not in names]:
-        raise InputError(f"@inputs or @outputs names {unknown[0]!r}, which is no @attribute")
+    outputs, inputs = (_columns(roles.get(role, []), names) for role in ("output", "input"))
     grid = _sparse_cells(rows, len(names), first_values) if rows[0][1][0] == "{" else _dense_cells(rows, len(names))
     grid[np.equal(grid, np.array(None))] = "?"
-    outputs = roles.get("output", [])
-    inputs = set(roles.get("input") or set(names) - set(outputs))
     return Table(
         names,
         list(grid.T),
         np.array([line for line, _ in rows]),
-        label=names.index(outputs[-1]) if outputs else None,
-        set_aside=frozenset(column for column, name in enumerate(names) if name not in inputs),
+        label=outputs[-1] if outputs else None,
+        set_aside=frozenset(range(len(names))).difference(inputs) if inputs else frozenset(outputs),
     )
+
+
+def _columns(wanted: list[str], names: list[str]) -> list[int]:
+    columns = {name.lower(): column for column, name in enumerate(names)} | {name: c for c, name in enumerate(names)}
+    found = [columns.get(name, columns.get(name.lower(), -1)) for name in wanted]
+    if -1 in found:
+        raise InputError(f"@inputs or @outputs names {wanted[found.index(-1)]!r}, which is no @attribute")
+    return found
 
 
 def _name(text: str) -> str:

@@ -15,6 +15,8 @@ from flows.tables.numbers import decimal_mark, is_missing, is_number, is_quantit
 MAX_VALUES = 100_000_000
 MAX_COLUMNS = 100_000
 HEAD = 500  # the layout is read from this many rows
+# In fewer rows, a feature's whole numbers may well be distinct, or have been typed as 1, 2, 3, …
+MANY_ROWS = 20
 # What pandas and R's readr call a first column that had no name.
 UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)*|\.\.\.1")
 
@@ -188,9 +190,11 @@ def _header(head: list[Row], width: int, numeric: list[int], delimiter: str | No
 def _start_with_row_numbers(rows: list[list[str]], delimiter: str | None) -> bool:
     if not all(row[0].isdecimal() for row in rows):
         return False
-    steps = np.diff([float(row[0]) for row in rows])
+    numbers = [float(row[0]) for row in rows]
+    if any(numbers == list(range(start, start + len(rows))) for start in (0, 1)):
+        return True
     # A filter leaves gaps. But between commas, numbers with gaps may be the halves of one with a decimal comma.
-    return bool((steps == 1).all() or (delimiter != "," and len(rows) >= 20 and (steps > 0).all()))
+    return delimiter != "," and len(rows) >= MANY_ROWS and bool((np.diff(numbers) > 0).all())
 
 
 def _is_numbered_header(names: list[str], below: list[list[str]]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from flows.arrays import Floats
 from flows.errors import InputError
-from flows.tables.layout import UNNAMED, Table
+from flows.tables.layout import MANY_ROWS, UNNAMED, Table
 from flows.tables.numbers import number
 
 _IDENTIFIER = re.compile(
@@ -20,8 +20,6 @@ _FIRST_AXIS = re.compile(r"x[\W_]?[01]?", re.IGNORECASE)
 _NEXT_AXIS = re.compile(r"y[\W_]?[01]?|x[\W_]?[12]", re.IGNORECASE)
 # A subject may have been measured twice, and a table may end in a row of sums.
 NEARLY_ALL = 0.9
-# In fewer rows, a feature's whole numbers may well be distinct, or have been typed as 1, 2, 3, …
-MANY_ROWS = 20
 
 
 def row_number_columns(table: Table, numeric: list[int]) -> list[int]:
