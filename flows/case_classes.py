@@ -15,6 +15,7 @@ from flows.densities.formula import Formula
 from flows.densities.kde import KernelDensity
 from flows.densities.mixture import GaussianMixture, checked_covariance
 from flows.errors import InputError, context
+from flows.migration import repaired_name
 from flows.samples import Samples, read_samples
 
 
@@ -68,7 +69,7 @@ def fitted_classes(table: DataTable, folder: Path, seed: int) -> tuple[Classes, 
 
 def _samples(table: DataTable, folder: Path) -> tuple[Samples, dict[str, Any]]:
     path = input_file(folder, table.file, table.sha256)
-    samples = read_samples(path, table.label, table.features, table.classes, max_features=3)
+    samples = _read(path, table)
     rows = np.column_stack([samples.points + 0.0, samples.labels])
     source = table.model_dump() | {
         "file": str(path.resolve()),
@@ -83,6 +84,17 @@ def _samples(table: DataTable, folder: Path) -> tuple[Samples, dict[str, Any]]:
         return samples, source
     centre, scale = samples.centre_and_scale()
     return samples.standardized(), source | {"centre": centre.tolist(), "scale": scale.tolist()}
+
+
+def _read(path: Path, table: DataTable) -> Samples:
+    try:
+        return read_samples(path, table.label, table.features, table.classes, max_features=3)
+    except InputError:
+        if table.sha256 is None or table.label is None or table.features is None or table.classes is None:
+            raise
+    # The hash vouches for the repair.
+    features, classes = (list(map(repaired_name, names)) for names in (table.features, table.classes))
+    return read_samples(path, repaired_name(table.label), features, classes, max_features=3)
 
 
 def _given_classes(file: CaseFile) -> Classes | None:

@@ -3,6 +3,7 @@
 Format 1 (release 0.1.0) had only the literal flow, certified rows by an absolute gap, and gave no errors of distances.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -48,3 +49,10 @@ def current_result(result: Result, version: int) -> Result:
     ]
     result = replace(result, distances=distances)
     return replace(result, orders=observed_orders(result))
+
+
+def repaired_name(name: str) -> str:
+    """Release 0.1.0 could take a table's UTF-8 for Windows-1252, and recorded its names so."""
+    with suppress(UnicodeError):
+        return name.encode("cp1252").decode()
+    return name

@@ -10,7 +10,7 @@ from flows.results import OK, Distance, Order, Result, Solution
 # `risk.disagreement` integrates to this share of the mass, or else to this much. On a line only rounding is left.
 MASS_SHARE, MASS_ACCURACY, MASS_ROUNDING = 0.01, 1e-7, 1e-15
 # An order is a limit for ε → 0, so it is fitted from the least usable ε up to this many times that.
-FITTED_SPAN = 10.0
+FITTED_SPAN = 5.0
 # No power law holds better than this share over such a span, so more exact points get no more weight.
 MISFIT = 0.1
 

@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from flows.output import layout
-from flows.output.style import reason
-from flows.output.tables import rounded, yes_or_no
+from flows.output.style import ORDER_NOTE, reason
+from flows.output.tables import ORDER_HEADINGS, order_cells, rounded, yes_or_no
 from flows.results import OK, Result
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def print_opening(case: "Case") -> None:
         _console().print(
             f"Class 0 is {samples.class_names[0]} ({len(samples.labels) - ones:,} rows) and class 1 is "
             f"{samples.class_names[1]} ({ones:,} rows), in {', '.join(samples.feature_names)}. "
-            f"Rows dropped for a missing value: {samples.dropped:,}."
+            f"{samples.omissions()}"
         )
 
 
@@ -78,4 +78,9 @@ def print_closing(result: Result, output: Path) -> None:
     console = _console()
     console.width = 200  # a narrow terminal must not cut digits off
     console.print(table)
+    if result.orders:
+        orders = Table(*ORDER_HEADINGS, box=None, pad_edge=False)
+        for order in result.orders:
+            orders.add_row(*order_cells(order))
+        console.print("", orders, ORDER_NOTE)
     console.print("", *notes, f"Tolerance {result.tolerance:g}. See {output / layout.REPORT}", sep="\n")

@@ -1,15 +1,17 @@
 """Figures for a paper, and the animation over ε, from an output folder."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from flows.output import layout
 from flows.output.backdrop import Backdrop
-from flows.output.charts import Chart, distance_charts, risk_charts
+from flows.output.charts import GUIDE_COLOUR, Chart, distance_charts, risk_charts
 from flows.output.checkpoint import load_result
 from flows.output.gif import write_gif
 from flows.output.picture import budgets, draw_boundaries, save, styled
@@ -52,12 +54,13 @@ def write_animation(path: str | Path) -> Path:
 
 
 def _draw_charts(charts: list[Chart]) -> Figure:
-    figure = Figure(figsize=(3.6 * len(charts), 3.0), layout="constrained")
+    figure = Figure(figsize=(3.6 * len(charts), 3.0 + 0.7 * charts[0].logarithmic), layout="constrained")
     for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
         for line in chart.series:
-            epsilon, values, _ = zip(*line.points, strict=True)
-            axes.plot(epsilon, values, color=line.colour, dashes=line.dashes, linewidth=1.3, label=line.name)
-            for x, y, ok in line.points:
+            epsilon, values, _ = np.reshape(line.points, (-1, 3)).T
+            width = 1.0 if line.is_guide else 1.3
+            axes.plot(epsilon, values, color=line.colour, dashes=line.dashes, linewidth=width, label=line.name)
+            for x, y, ok in () if line.is_guide else line.points:
                 marker = "_" if line.is_bound else "o"
                 axes.plot(x, y, marker, color=line.colour, mfc=line.colour if ok else "white", ms=4 + 4 * line.is_bound)
         axes.set(xlabel="ε", ylabel=chart.title)
@@ -70,5 +73,19 @@ def _draw_charts(charts: list[Chart]) -> Figure:
                 )
                 axis.set_major_formatter("{x:g}")
                 axis.set_minor_formatter("")
-        axes.legend(frameon=False, fontsize=8)
+            _shade_floors(axes, chart)
+        # Lines that cross the whole chart leave no corner free for a key.
+        below: Any = {"loc": "upper center", "bbox_to_anchor": (0.45, -0.17), "ncols": 2, "columnspacing": 1.0}
+        axes.legend(frameon=False, fontsize=7 if chart.logarithmic else 8, **(below if chart.logarithmic else {}))
     return figure
+
+
+def _shade_floors(axes: Axes, chart: Chart) -> None:
+    """A figure leaves its caption behind, so it says itself which points mean nothing."""
+    bottom, top = axes.get_ylim()
+    for floor in (line for line in chart.series if line.is_guide and not line.name):
+        epsilon, errors, _ = np.transpose(floor.points)
+        axes.fill_between(epsilon, bottom, errors, color="black", alpha=0.04, linewidth=0)
+    axes.set_ylim(bottom, top)
+    if not all(counts for line in chart.series for _, _, counts in line.points):
+        axes.plot([], [], "o", color=GUIDE_COLOUR, mfc="white", ms=4, label="within error, or not ok")

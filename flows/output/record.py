@@ -41,13 +41,13 @@ def new_record(case: "Case", folder: Path, mpi: str | None) -> dict[str, Any]:
         "mpi": mpi,
         "seed": case.seed,
         "case": described,
-        "fingerprint": hashlib.sha256(json.dumps(_without_paths(described), sort_keys=True).encode()).hexdigest(),
+        "fingerprint": hashlib.sha256(json.dumps(_without_names(described), sort_keys=True).encode()).hexdigest(),
     }
 
 
 def resumed_record(before: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
     """The record of a run that goes on. It keeps the name that its checkpoints bear, and the software of its rows."""
-    _check_unchanged(_without_paths(before["case"]), _without_paths(now["case"]))
+    _check_unchanged(_without_names(before["case"]), _without_names(now["case"]))
     record = before | now | {"fingerprint": before.get("fingerprint", now["fingerprint"])}
     if any(before.get(key) != now[key] for key in SOFTWARE):
         record["earlier"] = [*before.get("earlier", []), {key: before.get(key) for key in SOFTWARE}]
@@ -85,10 +85,11 @@ def _alike(first: Any, second: Any) -> bool:
     return first == second
 
 
-def _without_paths(described: dict[str, Any]) -> dict[str, Any]:
-    """A case as JSON gives it back. Hashes stand for its input files, which may have moved."""
+def _without_names(described: dict[str, Any]) -> dict[str, Any]:
+    """A case as JSON gives it back. Hashes stand for its input files, which may have moved or be spelt otherwise."""
     case = json.loads(json.dumps(described))
-    case.get("data", {}).pop("file", None)
+    for name in ("file", "label", "features", "classes"):
+        case.get("data", {}).pop(name, None)
     case.get("start", {}).pop("mesh", None)
     return case
 

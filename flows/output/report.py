@@ -17,7 +17,7 @@ from flows.output.charts import distance_charts, risk_charts
 from flows.output.checkpoint import load_result
 from flows.output.coordinates import stretched_result
 from flows.output.sketch import polylines, sketch
-from flows.output.tables import rounded, yes_or_no
+from flows.output.tables import ORDER_HEADINGS, order_cells, rounded, yes_or_no
 from flows.results import OK, Result, Solution
 
 # The cells of all boundaries on a page, and the least and the most for one.
@@ -61,12 +61,14 @@ def notebook_view(result: Result) -> str:
 
 def _render(template: str, result: Result, context: dict[str, object]) -> str:
     pages = Environment(loader=PackageLoader("flows.output"), autoescape=True, undefined=StrictUndefined)
-    pages.filters |= {"rounded": rounded, "yes_or_no": yes_or_no}
+    pages.filters |= {"rounded": rounded, "yes_or_no": yes_or_no, "order_cells": order_cells}
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "default": lambda number: number.item()}
     methods = list(dict.fromkeys(row.method for row in result.solutions))
     unmet = [row for row in result.solutions if row.status != OK]
     rows = {"methods": methods, "unmet": unmet, "reasons": set(map(style.reason, unmet))}
-    return pages.get_template(template).render(context | rows, result=result, style=style)
+    return pages.get_template(template).render(
+        context | rows, result=result, style=style, order_headings=ORDER_HEADINGS
+    )
 
 
 def _packed(values: np.ndarray, dtype: str) -> str:
@@ -91,7 +93,9 @@ def _row(solution: Solution, backdrop: Backdrop, most_cells: int) -> dict[str, o
         "cells": "",
     }
     if solution.boundary is not None:
-        points, cells = sketch(solution.boundary, backdrop.window, most_cells)
+        # A reader can move the view, where an interval cut at the window would show a false end.
+        window = np.array([[-np.inf, np.inf]]) if backdrop.dimension == 1 else backdrop.window
+        points, cells = sketch(solution.boundary, window, most_cells)
         if backdrop.dimension == 2:
             cells = np.array([edge for path in polylines(cells) for edge in pairwise(path)])
         row |= {

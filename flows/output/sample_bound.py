@@ -31,7 +31,7 @@ def _description(samples: Samples, norm: float) -> str:
     return (
         f"Class 0 is {samples.class_names[0]} ({len(samples.labels) - ones:,} rows) and class 1 is "
         f"{samples.class_names[1]} ({ones:,} rows), in {features}, with norm {norm:g}.\n"
-        f"Rows dropped for a missing value: {samples.dropped:,}."
+        f"{samples.omissions()}"
     )
 
 
@@ -54,6 +54,7 @@ def print_json(results: list[SampleBound], samples: Samples, norm: float) -> Non
         "features": samples.feature_names,
         "norm": f"{norm:g}",
         "dropped": samples.dropped,
+        "left_out": samples.left_out,
         "rows": [dict(zip(COLUMNS, row, strict=True)) for row in _rows(results[-1:])],
         "subsamples": [dict(zip(COLUMNS, row, strict=True)) for row in _rows(results[:-1])],
     }

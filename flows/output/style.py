@@ -28,6 +28,16 @@ MEANINGS = {
     "perimeter": "the set with the least risk plus ε times its perimeter",
     "adversarial": "the set with the least risk when an adversary may move each point by ε",
 }
+# The title of each measure of a difference, and the power of ε that the theory gives it.
+QUANTITIES = {
+    "hausdorff": ("Hausdorff distance", 2),
+    "mass": ("Probability of disagreement", 2),
+    "velocity": ("max |displacement/ε − V₀|", 1),
+}
+ORDER_NOTE = (
+    "Between flow, perimeter and adversarial the orders tend to 2 as ε → 0, and against V₀ to 1. "
+    "A boundary with sharp bends gets there only at a very small ε."
+)
 # By the words of a status before its colon.
 STATUS_MEANINGS = {
     "tolerance not met": "A boundary may be given, but it is not known to be as accurate as was asked.",
@@ -43,6 +53,10 @@ STATUS_MEANINGS = {
     "unresolved density": "A density varies too sharply to be integrated accurately, so every number may be off.",
     "failed": "A solver broke down, or its result contradicts a check. Do not use the numbers in this row.",
 }
+
+
+def pair_name(first: str, second: str) -> str:
+    return f"{first} – {second}".replace("V0", "V₀")
 
 
 def reason(solution: Solution) -> str:

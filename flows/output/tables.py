@@ -9,7 +9,8 @@ import numpy as np
 
 from flows.output import layout
 from flows.output.atomic import write_text
-from flows.results import Result
+from flows.output.style import QUANTITIES, pair_name
+from flows.results import Order, Result
 
 SUMMARY_COLUMNS = (
     "method",
@@ -27,6 +28,7 @@ SUMMARY_COLUMNS = (
 DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass", "hausdorff_error", "mass_error")
 VELOCITY_COLUMNS = ("epsilon", "method", "difference", "error", "largest_speed")
 ORDER_COLUMNS = ("quantity", "first", "second", "order", "error", "points", "least_epsilon", "largest_epsilon")
+ORDER_HEADINGS = ("quantity", "between", "observed order", "ok points above the error floor")
 EVENT_COLUMNS = ("method", "epsilon", "kind", "x", "y", "z")
 
 
@@ -44,6 +46,14 @@ def yes_or_no(value: bool | None) -> str:
 
 def rounded(value: float | None, digits: int = 6) -> str:
     return "" if value is None else f"{value:.{digits}g}"
+
+
+def order_cells(order: Order) -> tuple[str, ...]:
+    names = QUANTITIES[order.quantity][0], pair_name(order.first, order.second)
+    if order.order is None:
+        return *names, "not seen", f"{order.points}, too few"
+    span = f"the first {order.points}, at ε = {order.least_epsilon:g} to {order.largest_epsilon:g}"
+    return *names, f"{order.order:.2f} ± {order.error:.2f}", span
 
 
 def write_tables(folder: Path, result: Result) -> None:

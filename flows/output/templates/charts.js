@@ -39,17 +39,17 @@ for (const chart of data.charts) {
   }
   shape(svg, "text", { x: 287, y: 284 }, "ε");
   const key = Object.assign(add(figure, "div"), { className: "key" });
-  for (const { name, colour, dashes, points, is_bound: isBound } of chart.series) {
+  for (const { name, colour, dashes, points, is_bound: isBound, is_guide: isGuide } of chart.series) {
     const stroke = { stroke: colour, "stroke-width": 1.6, fill: "none" };
     const route = points.map(([epsilon, value]) => [x.pixel(epsilon), y.pixel(value)]);
     shape(svg, "polyline", { ...stroke, points: route.join(" "), "stroke-dasharray": dashes.map(dash => 2 * dash) });
-    points.forEach(([epsilon, value, ok], k) => {
+    if (!isGuide) points.forEach(([epsilon, value, ok], k) => {
       const [cx, cy] = route[k];
       const mark = isBound
         ? shape(svg, "path", { ...stroke, d: `M${cx - 7} ${cy}h14` })
         : shape(svg, "circle", { ...stroke, cx, cy, r: 3, fill: ok ? colour : "white" });
       shape(mark, "title", {}, `${name}, ε = ${short(epsilon)}: ${short(value, 6)}`);
     });
-    add(key, "span", `${isBound ? "┈" : "●"} ${name}`).style.color = colour;
+    if (name) add(key, "span", `${dashes[0] > 1 && isGuide ? "╌" : isBound || isGuide ? "┈" : "●"} ${name}`).style.color = colour;
   }
 }

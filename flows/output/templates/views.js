@@ -72,10 +72,11 @@ function drawLine(pen, width, height, rows) {
   cloud.forEach(([x], k) => dot(pen, pixel([x, floor + 0.02 * (1 + data.labels[k])]), data.labels[k]));
   rows.forEach((row, number) => {
     const { points, cells } = mesh(row), level = floor - 0.05 * (number + 1);
-    const ends = [...cells].map(node => pixel([points[node][0], level]));
+    // An interval may reach to ±Infinity.
+    const ends = [...cells].map(node => pixel([points[node][0], level])).map(([x, y]) => [Math.min(Math.max(x, 0), width), y]);
     pen.fillStyle = row.colour;
     for (let k = 0; k < ends.length; k += 2) pen.fillRect(...ends[k], ends[k + 1][0] - ends[k][0], 8);
-    for (const [x] of points) if (x > 0 && x < 1) pen.fillRect(pixel([x, 0])[0] - 0.5, 0, 1, pixel([x, level])[1]);
+    for (const [x] of points) if (isFinite(x)) pen.fillRect(pixel([x, 0])[0] - 0.5, 0, 1, pixel([x, level])[1]);
   });
 }
 
