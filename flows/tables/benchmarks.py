@@ -20,7 +20,7 @@ _DECLARATION = re.compile(r"@(attribute|data|input|output)(?:s\b)?\s*(.*)", re.I
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{\s*({_QUOTED}|[^,}}]*)|(\w*))")
 _UP_TO_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%]|(?<=[^\s}}'\"])%)*")
 _WEIGHT = re.compile(r",\s*\{\s*([^\s{}]+)\s*\}$")
-_LIBSVM_ROW = re.compile(r"([-+\d.eE]+|[\d,]+(?=(\s+\d+:\S+){2}))(\s+qid:\d+)?(\s+\d+:[^\s:]+)*")
+_LIBSVM_ROW = re.compile(r"([-+\d.eE]++|[\d,]++(?=(\s+\d+:\S+){2}))(\s+qid:\d+)?(\s+\d+:[^\s:]+)*")
 
 
 def is_arff(text: str) -> bool:
