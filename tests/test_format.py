@@ -70,7 +70,7 @@ def test_old_rows_are_certified_by_the_relative_gap_and_their_distances_have_err
     assert [row.certified for row in line.solutions[4:]] == [True] * 6
     assert iris.distances[0].hausdorff_error == pytest.approx(1.368e-5 + 1.535e-6, rel=1e-3)
     assert [apart.hausdorff_error is None for apart in line.distances[3:6]] == [True, True, False]
-    assert {order.points for order in line.orders} == {1, 3}
+    assert {order.points for order in line.orders} == {1, 2}
 
 
 @pytest.mark.parametrize("name", ["line1", "iris"])
