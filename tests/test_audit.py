@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import runpy
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -10,10 +11,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial import KDTree
-from scipy.stats import chi, norm, qmc
+from scipy.stats import chi, ncx2, norm, qmc
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from typer.testing import CliRunner
 
@@ -136,6 +140,75 @@ def test_an_island_far_below_the_survey_is_found_from_its_training_point():
     assert spotted.adversarial_risk - plain.adversarial_risk == pytest.approx(ball, rel=0.05)
 
 
+@pytest.mark.parametrize("seed", range(9))
+def test_scores_lead_to_islands_that_no_grid_meets(seed):
+    random, d = np.random.default_rng(seed), 1 + seed % 3
+    centre = np.r_[-1, 0, 0][:d] + random.uniform(-0.4, 0.4, d)
+    radius, width = 10 ** random.uniform(-6, -4), {1: 1e-3, 2: 0.02, 3: 0.15}[d]
+
+    def score(x):
+        squares = ((x - centre) ** 2).sum(axis=1)
+        if seed < 3:  # a cone, whose tip just passes 0
+            return np.maximum(x[:, 0], radius - np.sqrt(squares))
+        # A narrow bump on a slope, likewise.
+        return x[:, 0] * (1 - np.exp((radius**2 - squares) / (2 * width**2)))
+
+    found = auditor(d).audit(score)
+    ball = ncx2.cdf((EPSILON + radius) ** 2, d, ((centre + np.eye(d)[0]) ** 2).sum()) / 2
+    assert found.status == "ok" and found.boundary.component_count == (3 if d == 1 else 2)
+    assert found.adversarial_risk - norm.sf(1 - EPSILON) == pytest.approx(ball, rel=0.02)
+
+
+def test_labels_and_steps_give_only_a_lower_bound():
+    model = GradientBoostingClassifier(n_estimators=5).fit(*sample(1))
+    steps = [lambda x: x > 0, lambda x: np.sign(x), lambda x: model.predict_proba(x), lambda x: x + np.round(x)]
+    for classifier in steps:
+        found = auditor(1).audit(classifier)
+        assert found.status.startswith("lower bound") and "at least" in str(found) and "at most" not in str(found)
+        assert found.gap_bound is None and found.summary()["gap_bound"] is None and found.gap >= 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LogisticRegression(C=1e4),
+        FixedThresholdClassifier(LogisticRegression(), threshold=0.3),
+        SVC(gamma=30),
+        MLPClassifier((8,), solver="lbfgs", max_iter=2000, alpha=0.1, random_state=0),
+    ],
+)
+def test_models_with_scores_agree_with_their_labels(model):
+    found = auditor(1).audit(model.fit(*sample(1)))
+    assert found.status == "ok"
+    assert found.adversarial_risk == pytest.approx(auditor(1).audit(lambda x: model.predict(x)).adversarial_risk)
+
+
+def test_a_score_for_each_class():
+    model = LogisticRegression().fit(*sample(1))
+    forms = [model.predict_proba, model.predict_log_proba, model.decision_function, lambda x: model.predict_proba(x)]
+    forms += [lambda x: model.predict_log_proba(x), lambda x: np.c_[np.zeros(len(x)), model.decision_function(x)] - 50]
+    audits = [auditor(1).audit(form) for form in forms]
+    assert {found.status for found in audits} == {"ok"}
+    assert [found.risk for found in audits] == pytest.approx([auditor(1).audit(model).risk] * 6, abs=1e-9)
+
+
+@pytest.mark.parametrize(("bound", "status"), [(0.2, "not refined"), (0.29, "not certified")])
+def test_a_classifier_that_beats_the_optimum_replaces_it(bound, status):
+    own = Auditor(pair(1), epsilon=EPSILON)
+    own._solved = replace(own._solved, adversarial_risk=0.3, lower_bound=bound)
+    best = own.audit(lambda x: x - 0.1)
+    assert best.gap == 0 <= best.gap_bound and best.optimum.status.startswith(status)
+    assert best.optimum.boundary.points[0, 0] == pytest.approx(0.1)
+    worse = own.audit(lambda x: x - 0.3)
+    assert worse.gap == worse.adversarial_risk - best.adversarial_risk > 0
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_optimum_itself_has_no_negative_gap(d):
+    found = auditor(d).audit(lambda x: x[:, 0])
+    assert 0 <= found.gap < 1e-4 and found.gap <= found.gap_bound and found.optimum.status == "ok"
+
+
 def test_nearest_neighbours_against_sampling():
     model = KNeighborsClassifier(1).fit(*sample())
     found = flows.audit(model, *sample(), epsilon=0.05)
@@ -160,7 +233,9 @@ def test_labels_keep_their_meaning():
     ("classifier", "message"),
     [
         (lambda x: 1 / (1 + np.exp(-x[:, 0])), "sign tells no class"),
-        (lambda x: np.hstack([x, x]), "one label or score for each row"),
+        (lambda x: -np.logaddexp(0, -x[:, 0]), "sign tells no class"),
+        (lambda x: np.log(norm.cdf(9 * x[:, 0]) + 1e-12), "sign tells no class"),
+        (lambda x: np.hstack([x, x, x]), "one label or score for each row"),
         (lambda x: np.where(x > 0, np.nan, -1), "NaN"),
         (lambda x: np.where(x > 0, "a", "b"), "must return True and False"),
         (LogisticRegression().fit(*sample()), "takes 2 features"),

@@ -11,11 +11,14 @@ from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 
 from flows import risk
-from flows.arrays import Floats, Mask
+from flows.arrays import Floats
 from flows.auditing.decision import Decision
+from flows.auditing.exact import exact_boundary
 from flows.auditing.findings import Audit
+from flows.auditing.islands import learnt_points, margin_of
 from flows.auditing.tracing import Tracer, traced_on_line
-from flows.auditing.trees import block_boundary, thresholds
+from flows.auditing.view import View
+from flows.auditing.wrapping import NotExactError
 from flows.case import Case
 from flows.densities.classes import Classes
 from flows.densities.fitting import fit_classes
@@ -30,15 +33,21 @@ from flows.methods.setting import frame
 from flows.output.coordinates import stretched_solution
 from flows.parameters import checked_array, checked_number, checked_positive
 from flows.requirements import require_solvers
-from flows.results import OK, Solution
+from flows.results import DEFAULT_GAP, OK, Solution, is_certified
 from flows.samples import Samples
 
 # By dimension: how near a model's boundary is traced, as a share of the data's scale, and the quadrature's accuracy.
 TRACING = {1: 0.0, 2: 1e-4, 3: 4e-3}
 ACCURACY = {2: 3e-7, 3: 3e-6}
 LOG_NEGLIGIBLE = -20.0
+# Shares of its sides by which the box's walls move in, so that no symmetric boundary runs into a corner.
+UNEVEN_WALLS = 1e-6 * np.sqrt([[2, 3], [5, 7], [11, 13]]) * [1, -1]
 MOST_MASS_OUTSIDE = 1e-5
-MOST_PROBES = 50_000
+MOST_PROBES = 50_000  # of the table's rows, and of those that a model keeps
+DRAWS = 10_000  # random probes around the densities' peaks, and as many all over the box
+# By dimension: two values of L_ε that are nearer than this may be those of one set, measured twice.
+SAME_RISK = {1: 1e-9, 2: 1e-5, 3: 1e-4}
+TOO_INTRICATE = "tolerance not met: the boundary is too intricate to trace in full"
 
 
 def audit(
@@ -72,6 +81,7 @@ class Auditor:
         seed: int = 0,
     ) -> None:
         self.epsilon = checked_number(epsilon, "epsilon")
+        self._better: Solution | None = None
         self._names: tuple[object, ...] | None = None
         self._features: tuple[str, ...] | None = None
         if isinstance(data, Classes | Case) == (labels is not None):
@@ -111,8 +121,8 @@ class Auditor:
 
     @property
     def optimum(self) -> Solution:
-        """The minimiser of L_ε with its lower bound. Collective under mpirun."""
-        return stretched_solution(self._solved, self.case.stretch)
+        """The minimiser of L_ε with its lower bound, or an audited classifier that beat it. Collective under mpirun."""
+        return self._better or stretched_solution(self._solved, self.case.stretch)
 
     @cached_property
     def _solved(self) -> Solution:
@@ -130,18 +140,31 @@ class Auditor:
         `tolerance` is how near a model's or a function's boundary is traced, in the units of ε.
         """
         if isinstance(classifier, Boundary):
-            boundaries, complete = [self._checked(classifier)], True
+            boundaries, status = [self._checked(classifier)], OK
         else:
             nearness = None if tolerance is None else checked_positive(tolerance, "tolerance") / self._scale
-            boundaries, complete = self._traced(classifier, nearness or TRACING[self.case.dimension])
+            boundaries, status = self._boundaries(classifier, nearness or TRACING[self.case.dimension])
         values = [self._measured(boundary) for boundary in boundaries]
         (plain, perimeter, attacked), error = values[-1], abs(values[-1][2] - values[0][2])
-        status = OK if complete else "tolerance not met: the boundary is too intricate to trace in full"
-        if not complete:
-            warnings.warn(f"{status}; L_ε is uncertain by {error:.1e} or more", RuntimeWarning, stacklevel=2)
-        boundary = self._stretch.boundary(boundaries[-1])
-        numbers = plain, attacked, perimeter / self._scale, error
-        return Audit(self.epsilon, status, *numbers, boundary, self.optimum, self.case)
+        boundary, perimeter = self._stretch.boundary(boundaries[-1]), perimeter / self._scale
+        self._offer(boundary, plain, perimeter, attacked)
+        return Audit(self.epsilon, status, plain, attacked, perimeter, error, boundary, self.optimum, self.case)
+
+    def _offer(self, boundary: Boundary, plain: float, perimeter: float, attacked: float) -> None:
+        """A set that beats the optimum takes its place. Within the error of measuring, only its value does."""
+        best, noise = self.optimum, SAME_RISK[boundary.dimension]
+        assert best.adversarial_risk is not None and best.lower_bound is not None
+        if attacked >= best.adversarial_risk:
+            return
+        bound = best.lower_bound
+        if attacked < best.adversarial_risk - noise:
+            status = "not refined: an audited classifier, which beats the solver's set"
+            if attacked < bound - noise:
+                status, bound = "not certified: an audited classifier is below the solver's lower bound", 0.0
+            best = Solution(best.method, self.epsilon, status, boundary.quadratic(), plain, perimeter)
+        bound = min(bound, attacked)
+        certified = is_certified(attacked, bound, self.case.gap or DEFAULT_GAP[boundary.dimension])
+        self._better = replace(best, adversarial_risk=attacked, lower_bound=bound, certified=certified)
 
     def _measured(self, boundary: Boundary) -> tuple[float, float, float]:
         """L₀, Per and L_ε."""
@@ -154,31 +177,46 @@ class Auditor:
         loss = risk.attack_loss(classes, boundary, self._budget, accuracy * np.clip(10 * self._budget, 1e-3, 1))
         return plain, risk.perimeter(classes, boundary, accuracy), plain + loss
 
-    def _traced(self, classifier: Any, tolerance: float) -> tuple[list[Boundary], bool]:
-        """The classifier's boundary in working coordinates, roughly and then finely, and whether that was completed."""
-        d, marks = self.case.dimension, self._classes.landmarks
+    def _boundaries(self, classifier: Any, tolerance: float) -> tuple[list[Boundary], str]:
+        """The classifier's boundary in working coordinates, exactly or else roughly and then finely; and a status."""
+        view, margin, status = self._view(classifier), None, OK
+        try:
+            if (exact := exact_boundary(view)) is not None:
+                return [exact], OK
+            margin = margin_of(view)
+        except NotExactError as reason:
+            status = f"lower bound: {reason}; small islands may be missed"
+        kept = np.random.default_rng(0).permutation(learnt_points(view))[:MOST_PROBES]
+        probes = np.vstack([view.survey, kept])
+        if self.case.dimension == 1:
+            return [traced_on_line(view.labels, view.box, probes, margin)], status
+        tracer = Tracer(self._classes, view.labels, view.box, self._budget, probes, self._typical_points)
+        boundaries, complete = tracer.boundaries(tolerance, margin)
+        if not complete:
+            warnings.warn(f"{TOO_INTRICATE}; L_ε may be too low", RuntimeWarning, stacklevel=3)
+            status = TOO_INTRICATE if status == OK else f"{status}; {TOO_INTRICATE}"
+        return boundaries, status
+
+    def _view(self, classifier: Any) -> View:
         # The adversary can leave the support.
         box = self._classes.extent(LOG_NEGLIGIBLE) + np.array([-1.01, 1.01]) * self._budget
-        random = np.random.default_rng(0)
-        peaks = random.integers(len(marks.means), size=4000)
-        spread = np.linalg.cholesky(marks.covariances)[peaks] @ random.normal(size=(len(peaks), d, 1))
-        probes = np.clip(marks.means[peaks] + spread[:, :, 0], *box.T)
-        if self.case.samples is not None:
-            rows = random.permutation(self.case.samples.points)[:MOST_PROBES]
-            probes = np.vstack([probes, (rows - self._centre) / self._scale])
-        survey = np.vstack([probes, random.uniform(*box.T, size=(4000, d))])
+        box += UNEVEN_WALLS[: len(box)] * np.ptp(box, axis=1)[:, None]
+        survey = np.vstack([self._typical_points, np.random.default_rng(1).uniform(*box.T, size=(DRAWS, len(box)))])
+        survey = survey[((survey > box[:, 0]) & (survey < box[:, 1])).all(axis=1)]
         decision = Decision(classifier, self._names, self._features, self._stretch.points(survey))
+        return View(decision, self._stretch, box, survey)
 
-        def labels(points: Floats) -> Mask:
-            return decision(self._stretch.points(points))
-
-        if d == 1:
-            return [traced_on_line(labels, box, probes[:, 0])], True
-        if (cuts := thresholds(classifier, d)) is not None:
-            cuts = [(cut - self._stretch.centre[axis]) / self._stretch.scale[axis] for axis, cut in enumerate(cuts)]
-            if (exact := block_boundary(labels, cuts, box, probes)) is not None:
-                return [exact], True
-        return Tracer(self._classes, labels, box, self._budget, probes).boundaries(tolerance)
+    @cached_property
+    def _typical_points(self) -> Floats:
+        """Random points around the densities' peaks, and the table's rows."""
+        random, marks = np.random.default_rng(0), self._classes.landmarks
+        peaks = random.integers(len(marks.means), size=DRAWS)
+        spread = np.linalg.cholesky(marks.covariances)[peaks] @ random.normal(size=(DRAWS, self.case.dimension, 1))
+        points = marks.means[peaks] + spread[:, :, 0]
+        if self.case.samples is None:
+            return points
+        rows = random.permutation(self.case.samples.points)[:MOST_PROBES]
+        return np.vstack([points, (rows - self._centre) / self._scale])
 
     def _checked(self, mesh: Boundary) -> Boundary:
         """A given boundary in working coordinates."""

@@ -20,13 +20,13 @@ class Audit:
     """One classifier under the densities of `case`, at one ε."""
 
     epsilon: float
-    status: str  # OK if the boundary was traced to the tolerance; otherwise the reason
+    status: str  # OK, or why L_ε may be too low
     risk: float  # L₀
     adversarial_risk: float  # L_ε
     perimeter: float  # Per
     error_estimate: float  # of L_ε: its change from a tracing four times as coarse; 0 for an exact boundary
     boundary: Boundary = field(repr=False)
-    optimum: Solution = field(repr=False)  # of (AT), with its own status
+    optimum: Solution = field(repr=False)  # of (AT), with its own status; never worse than the classifier
     case: Case = field(repr=False)
 
     @property
@@ -41,10 +41,10 @@ class Audit:
         return self.adversarial_risk - self.optimum.adversarial_risk
 
     @property
-    def gap_bound(self) -> float:
-        """L_ε less the lower bound: no classifier gains more."""
+    def gap_bound(self) -> float | None:
+        """L_ε less the lower bound: no classifier gains more. None if L_ε may be too low."""
         assert self.optimum.lower_bound is not None
-        return self.adversarial_risk - self.optimum.lower_bound
+        return self.adversarial_risk - self.optimum.lower_bound if self.status == OK else None
 
     def summary(self) -> dict[str, float | str | None]:
         """The numbers, as a row of a table."""
@@ -54,14 +54,15 @@ class Audit:
         return row | {"optimum": best.adversarial_risk, "lower_bound": best.lower_bound, "optimum_status": best.status}
 
     def __str__(self) -> str:
+        least, most = ("at least ", "") if self.gap_bound is None else ("", f"; at most {self.gap_bound:.5f}")
         lines = [
             f"ε = {self.epsilon:g}",
             f"  L₀       {self.risk:.5f}",
-            f"  L_ε      {self.adversarial_risk:.5f}",
+            f"  L_ε      {least}{self.adversarial_risk:.5f}",
             f"  Per      {self.perimeter:.5g}",
             f"  Per_ε    {self.nonlocal_perimeter:.5g}",
             f"  optimum  {self.optimum.adversarial_risk:.5f}; no classifier is below {self.optimum.lower_bound:.5f}",
-            f"  gap      {self.gap:z.5f}; at most {self.gap_bound:z.5f}",
+            f"  gap      {least}{self.gap:.5f}{most}",
         ]
         statuses = {"the classifier": self.status, "the optimum": self.optimum.status}
         return "\n".join(lines + [f"  {name}: {status}" for name, status in statuses.items() if status != OK])

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from flows.commands.failure import block_pipe_signal
 from flows.commands.options import (
     PLOT_SUFFIXES,
     ClassNames,
@@ -54,7 +53,6 @@ def audit(
     A closed mesh encloses class 1. The mesh and its box are in the table's own coordinates, also with --standardize.
     """
     require_solvers()
-    block_pipe_signal()
     check_target(plot, PLOT_SUFFIXES, source, overwrite)
     from flows import parallel
     from flows.auditing.auditor import Auditor
