@@ -6,17 +6,22 @@ from functools import partial
 import numpy as np
 
 from flows import parallel, risk
-from flows.arrays import Floats
+from flows.arrays import Floats, Mask
 from flows.densities.classes import Classes
 from flows.endpoints.intervals import compare_on_line, signed_distance_on_line
-from flows.geometry.boundary import Boundary
+from flows.geometry.boundary import Boundary, length
+from flows.geometry.extremes import largest
 from flows.geometry.locator import signed_distance
 from flows.ledger import Comparison, Ledger
-from flows.methods.separation import hausdorff
+from flows.methods.separation import hausdorff, promised_level
 from flows.methods.setting import Setting
 from flows.orders import with_errors
 from flows.results import Distance, Solution, VelocityCheck
-from flows.shape import bayes_shape, bayes_velocity, is_significant
+from flows.shape import ON_LEVEL, bayes_velocity, is_significant, level_shape, node_sizes
+
+SEARCH_SHARE = 0.1  # of the rows' errors, to which a maximum is searched for
+SPEED_SHARE = 1e-3  # a maximum of speeds is found to this share of itself, which is part of its error
+NEGLIGIBLE_SPEED = 1e-9
 
 
 def compare(setting: Setting, ledger: Ledger) -> Comparison:
@@ -44,7 +49,8 @@ def _comparison(measure: Callable[[Solution, Solution], Distance], ledger: Ledge
 def _distance(setting: Setting, first: Solution, second: Solution) -> Distance:
     assert first.boundary is not None and second.boundary is not None
     shapes = setting.working(first.boundary), setting.working(second.boundary)
-    farthest = hausdorff(setting.domain, *shapes) * setting.scale
+    error = ((first.error_estimate or 0.0) + (second.error_estimate or 0.0)) / setting.scale or setting.tolerance
+    farthest = hausdorff(setting.domain, *shapes, SEARCH_SHARE * error) * setting.scale
     mass = risk.disagreement(setting.domain.classes, *shapes)
     return Distance(first.epsilon, first.method, second.method, farthest if np.isfinite(farthest) else None, mass)
 
@@ -52,28 +58,57 @@ def _distance(setting: Setting, first: Solution, second: Solution) -> Distance:
 def check_velocity(classes: Classes, bayes: Solution, minimisers: list[Solution]) -> list[VelocityCheck]:
     """max |δ/ε − V₀| for each row that has a boundary, where δ is the signed distance to it from the Bayes boundary.
 
-    The maximum is over the Bayes nodes at which the tolerance applies and V₀ is defined.
+    The maximum is over the part of the Bayes boundary where the tolerance applies and V₀ is defined.
     """
     if bayes.boundary is None or bayes.boundary.is_empty:
         return []
-    origin = bayes.boundary.quadratic()
-    sample = classes.sample(origin.points)
-    shape, offsets = bayes_shape(classes, origin, sample)
-    speeds = bayes_velocity(sample, shape)
-    if not (used := is_significant(sample) & np.isfinite(offsets) & np.isfinite(speeds)).any():
+    crossing = Crossing(classes, bayes.boundary.quadratic())
+    if not np.isfinite(fastest := crossing.largest(lambda _, speeds: speeds, accuracy=NEGLIGIBLE_SPEED)):
         return []
-    points, speeds, offset = origin.points[used], speeds[used], offsets[used].max()
     checks = []
     for row in minimisers:
         if row.boundary is not None and not row.boundary.is_empty:
-            difference = np.abs(_displacements(row.boundary, points) / row.epsilon - speeds).max()
-            error = None if row.error_estimate is None else float((row.error_estimate + offset) / row.epsilon)
-            checks.append(VelocityCheck(row.epsilon, row.method, float(difference), error, float(np.abs(speeds).max())))
+            floor = (row.error_estimate or 0.0) / row.epsilon
+            difference = crossing.largest(partial(_miss, row), SEARCH_SHARE * floor + NEGLIGIBLE_SPEED)
+            error = None if row.error_estimate is None else float(floor + crossing.share * difference)
+            checks.append(VelocityCheck(row.epsilon, row.method, difference, error, fastest))
     return checks
 
 
-def _displacements(boundary: Boundary, points: Floats) -> Floats:
-    """Positive at the points that the set has grown past."""
-    if boundary.dimension == 1:
-        return signed_distance_on_line(boundary, points[:, 0])
-    return signed_distance(boundary.quadratic(), points)
+class Crossing:
+    """The Bayes boundary where it is a strict crossing of the classes, with V₀ on it."""
+
+    def __init__(self, classes: Classes, boundary: Boundary) -> None:
+        self.classes, self.boundary, self.level = classes, boundary, promised_level(classes, boundary)
+        self.share = 0.0 if boundary.dimension == 1 else SPEED_SHARE
+        sizes = node_sizes(classes, boundary)
+        self._size = float(np.median(sizes[is_significant(classes.sample(boundary.points))]))
+        self._at_nodes = self._speeds(boundary.points)
+
+    def largest(self, function: Callable[[Floats, Floats], Floats], accuracy: float) -> float:
+        """Of the size of a function of the points and of V₀ at them."""
+
+        def survey(points: Floats) -> tuple[Floats, Mask]:
+            points, speeds, counts = self._at_nodes if points is self.boundary.points else self._speeds(points)
+            return np.abs(function(points, speeds)), counts
+
+        return largest(self.boundary, survey, accuracy, self.share)
+
+    @np.errstate(all="ignore")
+    def _speeds(self, points: Floats) -> tuple[Floats, Floats, Mask]:
+        """The points after a Newton step to ℓ = 0, which leaves none of the mesh's error; V₀; and which count."""
+        sample = self.classes.sample(points)
+        steps = sample.grad_log_ratio * (sample.log_ratio / length(sample.grad_log_ratio) ** 2)[:, None]
+        strict = length(steps) <= ON_LEVEL * self._size
+        sample = self.classes.sample(points := points - np.where(strict[:, None], steps, 0.0))
+        speeds = bayes_velocity(sample, level_shape(self.classes, points, sample, np.full(len(points), self._size)))
+        strict &= np.isfinite(speeds)
+        return points, np.where(strict, speeds, np.nan), strict & (sample.log_rho >= self.level)
+
+
+def _miss(row: Solution, points: Floats, speeds: Floats) -> Floats:
+    """δ/ε − V₀, where δ is positive at the points that the set has grown past."""
+    assert row.boundary is not None
+    if row.boundary.dimension == 1:
+        return signed_distance_on_line(row.boundary, points[:, 0]) / row.epsilon - speeds
+    return signed_distance(row.boundary.quadratic(), points) / row.epsilon - speeds

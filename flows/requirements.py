@@ -17,7 +17,7 @@ def require_solvers() -> None:
 
 
 def require_mesh_readers() -> None:
-    _require("reading a mesh", ("meshio", "pyvista"), "Run `pip install meshio pyvista h5py`.")
+    _require("reading a mesh", ("meshio", "pyvista"), "Run `pip install meshio h5py 'pyvista>=0.49' 'vtk>=9.6'`.")
 
 
 def _require(job: str, packages: tuple[str, ...], remedy: str) -> None:

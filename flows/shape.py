@@ -12,6 +12,7 @@ from flows.densities.classes import Classes, Sample
 from flows.domain import SIGNIFICANT_SHARE
 from flows.geometry.boundary import Boundary, dot, length, unit
 from flows.geometry.element import NODES
+from flows.geometry.recovery import recovered_derivatives
 from flows.mobility import FLOWS, Mobility
 from flows.results import Solution
 
@@ -65,7 +66,8 @@ def bayes_velocity(sample: Sample, shape: Shape) -> Floats:
 @np.errstate(all="ignore")
 def bayes_shape(classes: Classes, boundary: Boundary, sample: Sample) -> tuple[Shape, Floats]:
     """Also how far each node is from ℓ = log(f₁/f₀) = 0; inf where the classes do not cross strictly, as at a jump."""
-    level, sizes = _level_shape(classes, boundary, sample), _sizes(classes, boundary)
+    sizes = node_sizes(classes, boundary)
+    level = level_shape(classes, boundary.points, sample, sizes)
     offsets = np.abs(sample.log_ratio) / length(sample.grad_log_ratio)
     strict = (offsets <= ON_LEVEL * sizes) & (dot(level.normals, boundary.normals) > 0)
     strict &= np.isfinite(level.mean_curvature)
@@ -82,14 +84,19 @@ def solved_shape(row: Solution, classes: Classes | None, extension: str, from_ba
         return mesh
     sizes = boundary.node_means(boundary.cell_sizes)
     sample = _even_sample(boundary.points) if classes is None else classes.sample(boundary.points)
-    curvature, mobility = _by_law(row, classes, sample, mesh, extension)
-    at_first = _level_shape(classes, boundary, sample) if classes is not None and from_bayes else mesh
-    at_first = at_first.where(np.isfinite(at_first.mean_curvature), mesh)
+    doubt = KINK_DOUBT * boundary.kinks / sizes + BEND_DOUBT * np.sqrt(mesh.square_curvature)
+    doubt = boundary.node_means(doubt[boundary.cells].max(axis=1))  # both terms can vanish at an inflection
+    fitted = _of_level_sets(*recovered_derivatives(boundary))
+    fitted = fitted.where(length(fitted.normals - mesh.normals) <= doubt * sizes, mesh)
+    curvature, mobility = _by_law(row, classes, sample, fitted, extension)
+    at_first = fitted
+    if classes is not None and from_bayes:
+        level = level_shape(classes, boundary.points, sample, sizes)
+        at_first = level.where(np.isfinite(level.mean_curvature), fitted)
     # One error falls as 1/ε and the other grows as ε; each gets the weight of its inverse square.
     weights = 1 / (1 + (BALANCE * mobility * sizes**2 / row.epsilon) ** 4)
-    shape = mesh.with_mean_curvature(curvature).blended(weights, at_first)
+    shape = fitted.with_mean_curvature(curvature).blended(weights, at_first)
     # No law holds in the tails, where the solvers floor ρ, nor against a jump, where the mesh contradicts it.
-    doubt = KINK_DOUBT * boundary.kinks / sizes + BEND_DOUBT * np.sqrt(mesh.square_curvature)
     holds = np.abs(shape.mean_curvature - mesh.mean_curvature) <= doubt
     return shape.where(holds & is_significant(sample), mesh)
 
@@ -117,7 +124,7 @@ def mesh_shape(boundary: Boundary) -> Shape:
 def _by_law(
     row: Solution, classes: Classes | None, sample: Sample, mesh: Shape, extension: str
 ) -> tuple[Floats, Floats]:
-    """H, and the mobility μ with which the boundary has moved."""
+    """H, and the mobility μ with which the boundary has moved. `mesh` gives the normals and K."""
     drift = dot(sample.grad_log_rho, mesh.normals)
     if row.method in FLOWS:
         assert row.speed is not None
@@ -136,10 +143,11 @@ def _by_law(
     return (1 + row.epsilon**2 * gauss) * np.tanh(log_ratio / 2) / row.epsilon, mobility
 
 
-def _level_shape(classes: Classes, boundary: Boundary, sample: Sample) -> Shape:
-    """Of the level set of ℓ through each node, with the Hessian from differences of the exact gradients."""
-    points, steps, rows = boundary.points, STEP * _sizes(classes, boundary), []
-    for axis, direction in enumerate(np.eye(boundary.dimension)):
+@np.errstate(all="ignore")
+def level_shape(classes: Classes, points: Floats, sample: Sample, sizes: Floats) -> Shape:
+    """Of the level set of ℓ through each point. The Hessian is from differences of ∇ℓ, well within `sizes`."""
+    steps, rows = STEP * sizes, []
+    for axis, direction in enumerate(np.eye(points.shape[1])):
         below, above = (
             (classes.sample(moved).grad_log_ratio - sample.grad_log_ratio) / (moved - points)[:, [axis]]
             for moved in (points - steps[:, None] * direction, points + steps[:, None] * direction)
@@ -163,7 +171,7 @@ def _projections(normals: Floats) -> Floats:
     return np.eye(normals.shape[1]) - normals[:, :, None] * normals[:, None, :]
 
 
-def _sizes(classes: Classes, boundary: Boundary) -> Floats:
+def node_sizes(classes: Classes, boundary: Boundary) -> Floats:
     """Of the cells at each node. An endpoint has none, and is exact to far less than this."""
     if boundary.dimension == 1:
         return np.full(len(boundary.points), ON_LEVEL * classes.landmarks.finest)

@@ -115,7 +115,7 @@ def test_a_missing_solver_says_what_to_install(flows, monkeypatch):
     with pytest.raises(ImportError, match="fenics-dolfinx"):
         from flows import solve  # noqa: F401
     monkeypatch.setitem(sys.modules, "pyvista", None)
-    with pytest.raises(ImportError, match="pip install meshio pyvista"):
+    with pytest.raises(ImportError, match="pip install meshio h5py"):
         read_boundary("any.obj")
 
 

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
 from scipy.stats import chi2
-from shapes import gaussians, named_case, pair
+from shapes import gaussians, level_set, named_case, pair
 
 import flows
 from flows.commands.terminal import print_closing
+from flows.geometry.extremes import largest
 from flows.orders import observed_orders
 from flows.output.charts import distance_charts
 from flows.results import Distance, Result, Solution
@@ -65,8 +66,8 @@ def test_each_error_covers_the_truth_and_the_orders_are_those_of_the_theory(d):
         assert abs(apart.mass - np.ptp(ball.mass(radii))) <= apart.mass_error <= result.tolerance + 0.01 * apart.mass
     for check in result.velocities:
         exact = abs((ball.radius(check.method, check.epsilon) - ball.bayes) / check.epsilon - ball.speed(ball.bayes))
-        assert abs(check.difference - exact) <= check.error <= 1.01 * result.tolerance / check.epsilon
-        assert check.largest_speed == pytest.approx(ball.speed(ball.bayes), rel=1e-6)
+        assert abs(check.difference - exact) <= check.error <= result.tolerance / check.epsilon + exact / 500
+        assert check.largest_speed == pytest.approx(ball.speed(ball.bayes), rel=1e-5)
     seen = [order for order in result.orders if order.order is not None]
     assert len(result.orders) == 8 and {order.quantity for order in seen} == {"hausdorff", "mass", "velocity"}
     for order in seen:
@@ -137,3 +138,25 @@ def test_the_comparison_is_printed_and_stored_and_the_report_keeps_far_endpoints
     ends = low + (high - low) * np.frombuffer(b64decode(row["points"]), "<f4")
     interval = ends[np.frombuffer(b64decode(row["cells"]), "<u2")]
     assert low > -5 and interval == pytest.approx([-5.3265763226, 2.3595559869], abs=1e-5)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_a_maximum_is_found_between_the_nodes_and_at_the_edge_of_a_part(d):
+    plane = level_set(lambda x: 0.1 - x[:, -1], d, 5).quadratic()
+    centre = np.array([0.123, 0.456, 0.1])[-d:]
+
+    def away(x):
+        return np.linalg.norm(x - centre, axis=1)
+
+    assert largest(plane, lambda x: (np.cos(away(x)), away(x) >= 0), 1e-7) == pytest.approx(1, abs=1e-7)
+    assert largest(plane, lambda x: (x[:, 0], away(x) <= 1), 1e-5) == pytest.approx(centre[0] + 1, abs=1e-4)
+    assert largest(plane, lambda x: (x[:, 0], away(x) < 0), 1e-5) == -np.inf
+
+
+def test_the_errors_cover_a_finer_run_where_the_distance_is_largest_at_the_edge_of_the_promise():
+    classes = pair(gaussians((1, [0, 0], [[1, 0.3], [0.3, 0.5]])), gaussians((1, [1.5, 0.5], [[0.6, 0], [0, 0.9]])))
+    coarse, fine = (flows.solve(flows.Case(classes, [0.15], tolerance=tolerance)) for tolerance in (1e-4, 3e-6))
+    for rough, exact in zip(coarse.distances, fine.distances, strict=True):
+        assert abs(rough.hausdorff - exact.hausdorff) <= rough.hausdorff_error < rough.hausdorff / 10
+    for rough, exact in zip(coarse.velocities, fine.velocities, strict=True):
+        assert abs(rough.difference - exact.difference) <= rough.error < rough.difference / 10

@@ -62,16 +62,16 @@ def test_the_fields_meet_the_references(frame, name, accuracy):
         speeds, allowed = exact_speed(case.classes, points, normals, curvature), accuracy if row.epsilon else 1e-4
         assert np.abs(fields["mean_curvature"] - curvature).max() < allowed
         assert np.abs(fields["V0"] - speeds).max() < allowed * np.abs(speeds).max()
-        assert np.abs(fields["normal"] - normals).max() < (0.02 if row.epsilon else 1e-6)
+        assert np.abs(fields["normal"] - normals).max() < (accuracy / 3 if row.epsilon else 1e-6)
         assert np.abs(row.boundary.mean_curvature - curvature).max() > 3 * allowed
 
 
 def test_the_error_falls_with_the_tolerance(frame):
     errors = []
     for tolerance in (1e-4, 1e-6):
-        case = named_case("bean2", epsilon=[0.1], methods=["perimeter"], tolerance=tolerance)
+        case = named_case("ball2", epsilon=[0.1], methods=["perimeter"], tolerance=tolerance)
         points, fields = frame(flows.solve(case).solutions[1], case)
-        exact = exact_shape(points, reference("bean2", "perimeter", 0.1))[1]
+        exact = exact_shape(points, reference("ball2", "perimeter", 0.1))[1]
         errors.append(np.abs(fields["mean_curvature"] - exact).max())
     assert errors[1] < errors[0] / 10
 

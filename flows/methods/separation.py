@@ -5,9 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
-from flows.domain import Domain
+from flows.densities.classes import Classes
+from flows.domain import LOG_DECLINE, SIGNIFICANT_SHARE, Domain
 from flows.geometry.boundary import Boundary, dot
+from flows.geometry.extremes import largest
 from flows.geometry.locator import Feet, nearest
+
+LEVEL_ACCURACY = 1e-5
 
 
 def distances_to(other: Boundary, points: Floats) -> Floats:
@@ -23,12 +27,25 @@ def promised_nodes(domain: Domain, boundary: Boundary) -> Floats:
     return boundary.points[_promised(domain, boundary)]
 
 
-def hausdorff(domain: Domain, first: Boundary, second: Boundary) -> float:
-    """Between the nodes of each where the tolerance is promised, and the whole of the other."""
+def hausdorff(domain: Domain, first: Boundary, second: Boundary, accuracy: float) -> float:
+    """Between the part of each where the tolerance is promised, and the whole of the other."""
     if first.is_empty and second.is_empty:
         return 0.0 if first.corner_inside == second.corner_inside else np.inf
-    pairs = ((first, second), (second, first))
-    return float(max(distances_to(other, promised_nodes(domain, own)).max(initial=0) for own, other in pairs))
+    return max(_farthest(domain, first, second, accuracy), _farthest(domain, second, first, accuracy), 0.0)
+
+
+def _farthest(domain: Domain, own: Boundary, other: Boundary, accuracy: float) -> float:
+    if own.is_empty:
+        return 0.0
+    own = own.quadratic()
+    level = promised_level(domain.classes, own, least_peak=domain.log_peak - LOG_DECLINE)
+    return largest(own, lambda x: (distances_to(other, x), domain.classes.log_rho(x) >= level), accuracy)
+
+
+def promised_level(classes: Classes, boundary: Boundary, least_peak: float = -np.inf) -> float:
+    """The log ρ down to which the tolerance is promised. Distances are often largest there, so it must be sharp."""
+    peak = largest(boundary, lambda x: (classes.log_rho(x), np.ones(len(x), dtype=bool)), LEVEL_ACCURACY)
+    return max(peak, least_peak) + float(np.log(SIGNIFICANT_SHARE))
 
 
 def alike(domain: Domain, rough: Boundary, known: Boundary) -> bool:

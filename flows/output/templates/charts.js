@@ -50,6 +50,6 @@ for (const chart of data.charts) {
         : shape(svg, "circle", { ...stroke, cx, cy, r: 3, fill: ok ? colour : "white" });
       shape(mark, "title", {}, `${name}, ε = ${short(epsilon)}: ${short(value, 6)}`);
     });
-    if (name) add(key, "span", `${dashes[0] > 1 && isGuide ? "╌" : isBound || isGuide ? "┈" : "●"} ${name}`).style.color = colour;
+    if (name) add(key, "span", `${isBound || isGuide ? "┈" : "●"} ${name}`).style.color = colour;
   }
 }
