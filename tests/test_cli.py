@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -186,7 +185,6 @@ def test_an_ascii_terminal_gets_the_closing_table(tmp_path):
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 def test_a_run_outlives_the_reader_of_its_output(tmp_path, unbuffered):
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPIPE])  # other tests call the command in this process
     command = ["flows", "run", LINE.with_name("ball2.toml"), "-o", tmp_path, "--epsilon", "0.1", "--methods", "flow"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, **pipes, env=os.environ | {"PYTHONUNBUFFERED": unbuffered}) as process:

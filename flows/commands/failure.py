@@ -1,7 +1,6 @@
 """How a command ends on an error: one message, and under mpirun no rank left waiting."""
 
 import os
-import signal
 import sys
 import time
 from typing import NoReturn
@@ -9,11 +8,6 @@ from typing import NoReturn
 # How long ranks wait for each other to fail too, and the tag of their messages.
 PATIENCE_SECONDS = 3.0
 TAG = 30_001
-
-
-def block_pipe_signal() -> None:
-    """PETSc takes SIGPIPE for a crash. With the signal blocked, a write to a closed pipe raises BrokenPipeError."""
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
 
 
 def fail(message: str, status: int) -> NoReturn:
