@@ -28,7 +28,7 @@ SUMMARY_COLUMNS = (
 DISTANCE_COLUMNS = ("epsilon", "first", "second", "hausdorff", "mass", "hausdorff_error", "mass_error")
 VELOCITY_COLUMNS = ("epsilon", "method", "difference", "error", "largest_speed")
 ORDER_COLUMNS = ("quantity", "first", "second", "order", "error", "points", "least_epsilon", "largest_epsilon")
-ORDER_HEADINGS = ("quantity", "between", "observed order", "ok points above the error floor")
+ORDER_HEADINGS = ("quantity", "between", "observed order", "ok points above the error floor, as fitted")
 EVENT_COLUMNS = ("method", "epsilon", "kind", "x", "y", "z")
 
 
@@ -52,7 +52,7 @@ def order_cells(order: Order) -> tuple[str, ...]:
     names = QUANTITIES[order.quantity][0], pair_name(order.first, order.second)
     if order.order is None:
         return *names, "not seen", f"{order.points}, too few"
-    span = f"the first {order.points}, at ε = {order.least_epsilon:g} to {order.largest_epsilon:g}"
+    span = f"{order.points}, at ε = {order.least_epsilon:g} to {order.largest_epsilon:g}"
     return *names, f"{order.order:.2f} ± {order.error:.2f}", span
 
 
