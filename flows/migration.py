@@ -17,7 +17,7 @@ FORMAT = 2
 def check_format(version: object) -> None:
     if version not in range(1, FORMAT + 1):
         raise InputError(
-            f"written in format {version}, but this version reads formats 1 to {FORMAT}. Update it, or run anew."
+            f"written in format {version!r}, but this version reads formats 1 to {FORMAT}. Update it, or run anew."
         )
 
 
