@@ -12,6 +12,9 @@ from flows.geometry.element import gauss_rule
 from flows.geometry.locator import nearest
 from flows.geometry.quadrature import integrate
 
+# A move of so many diagonals of the box reaches all the mass, in the box or around it.
+FULL_REACH = 2.0
+
 
 def probability(density: Density, boundary: Boundary, accuracy: float) -> float:
     """∫_A ρ = ∮ C n_d, with C the integral of ρ along the last axis.
@@ -58,6 +61,19 @@ def perimeter(classes: Classes, boundary: Boundary, accuracy: float) -> float:
     )
 
 
+def within_reach(epsilon: float, box: Floats) -> float:
+    """A budget that attacks as much as ε does, and that can be computed with."""
+    return min(epsilon, FULL_REACH * float(length(np.ptp(box, axis=1))))
+
+
+def least_attack_loss(classes: Classes, boundary: Boundary, epsilon: float, accuracy: float) -> float:
+    """A quick lower estimate of `attack_loss`."""
+    if boundary.is_empty:
+        return 0.0
+    mass, doubt = swept_mass(classes, boundary, within_reach(epsilon, boundary.box), accuracy)
+    return max(mass - doubt, 0.0)
+
+
 def attack_loss(
     classes: Classes, boundary: Boundary, epsilon: float, accuracy: float, trusted_doubt: float = 0.0
 ) -> float:
@@ -68,6 +84,7 @@ def attack_loss(
     """
     if boundary.is_empty or epsilon == 0:
         return 0.0
+    epsilon = within_reach(epsilon, boundary.box)
     mass, doubt = swept_mass(classes, boundary, epsilon, accuracy)
     # In 3D a scan does not reliably get nearer than this.
     floor = min(2e-3 * mass, 4e-5) if boundary.dimension == 3 else 0.0

@@ -1,29 +1,29 @@
 """The solves of a case in 2D or 3D, in their order, shared among the ranks."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import batched
+from itertools import batched, product
 
 from flows import bayes, parallel
 from flows.arrays import Floats
 from flows.case import Case
 from flows.comparison import compare
-from flows.densities.softening import may_jump
 from flows.errors import SolverError
 from flows.fem.bulk import Bulk
 from flows.ledger import Entry, Ledger
 from flows.methods.answer import BREAKDOWNS, Answer, status_of
 from flows.methods.flow import follow
 from flows.methods.jumps import locate_jumps
-from flows.methods.minimisers import minimiser, value, worth_more_effort
-from flows.methods.proposals import Proposal, Proposer
+from flows.methods.minimisers import minimiser, unbeaten, worth_more_effort
+from flows.methods.proposals import BayesSet, Proposal, Proposer
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
 from flows.mobility import FLOWS
-from flows.results import MINIMISERS, OK, Event, Result, Solution
+from flows.results import MINIMISERS, OK, Event, Result, Solution, is_certified
 
-# By dimension: how often the bulk mesh is refined for a minimiser that is not `ok`.
+# By dimension: how often the bulk mesh is refined for a minimiser that is not certified or not solved.
 MOST_EFFORT = {2: 2, 3: 1}
 
 
@@ -43,15 +43,15 @@ class Schedule:
         if (stored := self.origin.boundary) is not None and not self.setting.has_box_of(stored):
             self._prepare(stored.box)  # finished rows have their rims on those walls, so the run goes on within them
         bulk = self.bulk
-        self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self._bayes_bound)
+        self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self.origin)
 
     def _prepare(self, box: Floats | None = None) -> None:
         with self.ledger.stage("domain"):
             self.setting = parallel.on_root(partial(Setting.of, self.case, box))
-        self.bulk = None
+        self.bulk, case = None, self.case
         if self.minimisers and self.setting.grid is not None:
             with self.ledger.stage("bulk"):
-                self.bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, self.case.resolution)
+                self.bulk = Bulk(self.setting.domain, self.setting.grid, parallel.WORLD, case.resolution, case.gap)
 
     @staticmethod
     def _guarded(method: str, epsilon: float, row: Callable[[], Solution]) -> Solution:
@@ -88,22 +88,20 @@ class Schedule:
             ]
             ledger.add(self._minimise(wanted, [partial(self._flow, method, budgets) for method in flows], keep=True))
             flows = []
+        self._exchange_sets()
         if case.locate_jumps:
             with ledger.stage("jumps"):
                 self._locate_jumps()
         with ledger.stage("distances"):
-            self._cross_check()
             distances = compare(self.setting, ledger)
         return ledger.close(distances, case.tolerance or self.setting.tolerance * self.setting.scale)
 
-    @property
-    def _bayes_bound(self) -> float:
-        """No objective is below the Bayes risk."""
-        known = self.origin.risk if self.origin.status == OK else None
-        return max((known or 0.0) - 3 * self.setting.value_accuracy, 0.0)
-
     def _at_zero(self, method: str) -> Solution:
-        return replace(self.origin, method=method, lower_bound=self._bayes_bound if method in MINIMISERS else None)
+        row = replace(self.origin, method=method)
+        if method not in MINIMISERS or row.risk is None:
+            return row
+        bound = BayesSet.of(self.setting, row).least if row.status == OK else 0.0
+        return replace(row, lower_bound=bound, certified=is_certified(row.risk, bound, self.setting.gap))
 
     def _flow(self, method: str, budgets: list[float]) -> list[Entry]:
         setting = self.setting
@@ -136,40 +134,43 @@ class Schedule:
         """Collective. The wanted rows, with more effort for those that need it, and the entries of the other tasks."""
         rows: dict[tuple[str, float], Solution] = {}
         own: list[Solution] = []  # found on this rank, and not yet known to the others
-        # At a jump of a density the gap closes too slowly to be worth chasing.
-        domain = self.setting.domain
-        most, extra = MOST_EFFORT[domain.dimension] - may_jump(domain.classes), []
+        most, extra = MOST_EFFORT[self.case.dimension], []
 
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
-                neighbour = self.ledger.nearest(method, epsilon, own)
+                known = [self.ledger.nearest(method, epsilon, own), self.origin]
+                known += [row for row in (*rows.values(), *own) if row.epsilon == epsilon and row.method != method]
                 earlier = rows.get((method, epsilon))
                 row = self._guarded(
-                    method, epsilon, partial(minimiser, self.setting, method, epsilon, proposal, earlier, neighbour)
+                    method, epsilon, partial(minimiser, self.setting, method, epsilon, proposal, earlier, known)
                 )
                 own.append(row)
-                final = proposal.effort == most or not worth_more_effort(row)
+                final = proposal.effort == most or not worth_more_effort(row, earlier)
                 return [self.ledger.store(row) if keep and final else Entry(row, ())]
 
         for effort in range(most + 1):
             proposals = {
-                epsilon: self._propose(epsilon, [method for method, e in wanted if e == epsilon], effort, keep)
+                epsilon: self._propose(epsilon, {m: rows.get((m, e)) for m, e in wanted if e == epsilon}, effort, keep)
                 for epsilon in dict.fromkeys(epsilon for _, epsilon in wanted)
             }
             tasks: list[Callable[[], list[Entry]]] = [
                 partial(attempt, method, epsilon, proposals[epsilon]) for method, epsilon in wanted
             ]
             done = parallel.shared([*tasks, *others], [1.0] * len(tasks) + [4.0] * len(others))
+            before = rows.copy()
             rows |= {key: entries[0].solution for key, entries in zip(wanted, done, strict=False)}
             extra += [entry for entries in done[len(tasks) :] for entry in entries]
-            wanted, others = [key for key in wanted if worth_more_effort(rows[key])], []
+            wanted, others = [key for key in wanted if worth_more_effort(rows[key], before.get(key))], []
         return extra + [Entry(row, ()) for row in rows.values()]
 
-    def _propose(self, epsilon: float, methods: list[str], effort: int, keep: bool) -> Proposal:
+    def _propose(self, epsilon: float, earlier: dict[str, Solution | None], effort: int, keep: bool) -> Proposal:
         assert self.proposer is not None
         with self.ledger.stage("bulk"):
             try:
-                proposal, sketch = self.proposer.propose(epsilon, methods, effort)
+                if effort:
+                    proposal, sketch = self.proposer.improve([row for row in earlier.values() if row], effort)
+                else:
+                    proposal, sketch = self.proposer.propose(epsilon, list(earlier))
             except BREAKDOWNS as error:
                 if parallel.WORLD.size > 1 and not isinstance(error, SolverError):
                     raise  # only a SolverError is raised on all ranks alike; the others would wait for this one
@@ -188,11 +189,24 @@ class Schedule:
 
             self.ledger.events += locate_jumps(self.setting, method, rows, solve_at)
 
-    def _cross_check(self) -> None:
-        """No other method's set may beat a minimiser that is called `ok`."""
-        for pair in self.ledger.pairs():
-            for row, rival in (pair, pair[::-1]):
-                lead = value(row) - value(replace(rival, method=row.method))
-                if row.method in MINIMISERS and row.status == OK and lead > 3 * self.setting.value_accuracy:
-                    status = f"not optimal: the set of {rival.method} is better by {lead:.1e}"
-                    self.ledger.add([Entry(replace(row, status=status), ())])
+    def _exchange_sets(self) -> None:
+        """Collective. No minimiser stays worse than the Bayes set, another method's set or a neighbouring ε's."""
+        ledger, budgets = self.ledger, [epsilon for epsilon in self.case.epsilon if epsilon > 0]
+        fresh = {(method, epsilon) for method in self.case.methods for epsilon in budgets} | {("bayes", 0.0)}
+
+        def challenged(row: Solution, others: list[Solution]) -> list[Entry]:
+            with ledger.stage(row.method), suppress(*BREAKDOWNS):
+                if row.boundary is not None and (better := unbeaten(self.setting, row, others)) is not row:
+                    return [ledger.store(better)]
+            return []
+
+        for _ in range(len(budgets) + 1):  # enough for a set to pass from one end to the other
+            tasks = []
+            for method, (place, epsilon) in product(self.minimisers, enumerate(budgets)):
+                rivals = {(other, epsilon) for other in self.case.methods} | {("bayes", 0.0)}
+                rivals |= {(method, other) for other in budgets[max(place - 1, 0) : place + 2]}
+                if others := [ledger.row(*key) for key in sorted(rivals & fresh - {(method, epsilon)})]:
+                    tasks.append(partial(challenged, ledger.row(method, epsilon), others))
+            entries = [entry for found in parallel.shared(tasks) for entry in found]
+            ledger.add(entries)
+            fresh = {(entry.solution.method, entry.solution.epsilon) for entry in entries}

@@ -150,7 +150,12 @@ def features_in(d: int) -> Iterator[Feature]:
         setting = Setting.of(solved(d, 1)[0])
         side = round((resolution / (d * (d - 1))) ** (1 / d))
         bulk = Bulk(setting.domain, setting.grid, MPI.COMM_SELF, side).solve(EPSILON / setting.scale)
-        return lambda: ((proof := Certificate.of(bulk.state, bulk.epsilon)).perimeter_bound(), proof.transport_bound())
+
+        def bounds() -> tuple[float, float]:
+            proof = replace(bulk, certificate=Certificate.of(bulk.state, bulk.epsilon, bulk.effort.aim(1.0)))
+            return proof.lower_bound(), proof.transport_bound()
+
+        return bounds
 
     def written(count: int) -> Job:
         solved(d, count)

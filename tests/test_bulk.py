@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -105,7 +106,9 @@ def test_bounds_for_a_plane_between_equal_gaussians(d, epsilon):
     mean = np.ones(d) / np.sqrt(d)
     solution = bulk_of(Classes((0.5, 0.5), (gaussian(-mean, 1), gaussian(mean, 1)))).solve(epsilon)
     assert 0 < ndtr(-1) + epsilon * np.exp(-0.5) / np.sqrt(2 * np.pi) - solution.lower_bound() < GAP[d]
-    assert 0 < ndtr(epsilon - 1) - solution.transport_bound() < 10 * GAP[d]
+    least = ndtr(epsilon - 1)
+    bound, _ = solution.transported(solution.contour().quadratic(), least, replace(solution.effort, level=1))
+    assert solution.transport_bound() < least and 0 < least - bound < GAP[d]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +121,7 @@ def test_bounds_for_a_plane_between_equal_gaussians(d, epsilon):
     ],
 )
 def test_bound_holds_for_discontinuous_densities(first, second, least):
-    solution = bulk_of(Classes((0.5, 0.5), (Formula(first, SQUARE), Formula(second, SQUARE)))).solve(0.1)
+    solution = bulk_of(Classes((0.5, 0.5), (Formula(first, SQUARE), Formula(second, SQUARE)))).solve(0.1, effort=1)
     assert solution.contour().component_count == 1
     assert 0 < least - solution.lower_bound() < 1e-3
 
@@ -178,7 +181,7 @@ def test_quadrature_errs_low_across_a_jump():
         def disc(cells, weights, radius=radius):
             return 0.1 * (np.linalg.norm(interpolate(mesh.points, mesh.cells[cells], weights), axis=1) < radius)[None]
 
-        assert 0 < 0.1 * np.pi * radius**2 - Integral.of(mesh, disc).from_below() < 5e-4
+        assert 0 < 0.1 * np.pi * radius**2 - Integral.of(mesh, disc).from_below(1e-4) < 5e-4
 
 
 def test_petsc_options_pass_through_and_a_failure_is_reported():

@@ -149,7 +149,7 @@ def test_a_curved_bayes_boundary_leaves_a_round_support():
     row = result.solution("bayes")
     x, y = samples(row.boundary).T
     assert row.status == "ok"
-    assert np.abs(x + 0.6 * y * y - 0.15)[np.hypot(x, y) < 1].max() < 1.5 * result.tolerance
+    assert np.abs(x + 0.6 * y * y - 0.15)[np.hypot(x, y) < 1].max() < result.tolerance
 
 
 def test_a_flow_ends_where_it_reaches_a_jump():

@@ -34,7 +34,7 @@ def test_a_hard_mixture_does_not_depend_on_the_bulk_mesh(seed, method):
 
 def test_close_budgets_share_certificates_and_stay_right(monkeypatch):
     certified, certify = set(), Certificate.of
-    monkeypatch.setattr(Certificate, "of", lambda state, epsilon: certified.add(epsilon) or certify(state, epsilon))
+    monkeypatch.setattr(Certificate, "of", lambda state, e, aim: certified.add(e) or certify(state, e, aim))
     result = flows.solve(named_case("bean2", epsilon=np.arange(1, 21) / 200, methods=["perimeter"]))
     assert len(certified) <= 3
     for row in result.solutions[1:]:

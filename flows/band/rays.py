@@ -7,9 +7,10 @@ import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.band.bundle import volume_terms
 from flows.densities.classes import Classes
 from flows.densities.landmarks import Landmarks
-from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
+from flows.geometry.boundary import Boundary, area_vectors, length, unit
 from flows.geometry.locator import clearances
 from flows.geometry.quadrature import cell_integrals, segment_integrals
 
@@ -78,11 +79,7 @@ def _ray_masses(
     """∫₀^depth f(x + tr) det(∂x + t∂r, r) dt for data (x, r)."""
     d = data.shape[1] // 2
     points, rays, tangents, turning = data[:, :d], data[:, d:], derivatives[..., :d], derivatives[..., d:]
-    # The determinant is a polynomial in t of degree 2 at most.
-    level, ahead, behind = (
-        side * dot(area_vectors(x), rays) for x in (tangents, tangents + turning, tangents - turning)
-    )
-    volumes = np.column_stack([level, (ahead - behind) / 2, (ahead + behind) / 2 - level])
+    volumes = side * volume_terms(tangents, turning, rays)
     ends = np.column_stack([np.zeros(len(depths)), depths])
     return line_masses(log_density, landmarks, points, rays, ends, volumes, precision)
 

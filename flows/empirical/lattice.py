@@ -14,7 +14,7 @@ from flows.empirical.pairing.solver import PairingSolver
 from flows.geometry.boundary import Boundary
 from flows.geometry.grid import Grid
 
-# By dimension: the mass that the tails, or a band that is too narrow, may cost the bound.
+# By dimension: the mass that the tails, or a band that is too narrow, may cost the bound, unless the caller needs less.
 NEGLIGIBLE = {2: 1e-5, 3: 3e-4}
 _FIRST_BAND = 3.0  # in units of ε; see Survey.band
 _WIDENING = 2.5
@@ -37,12 +37,14 @@ class _Solved:
     uncovered: Mask  # (2, n): the points that an optimal classifier gets right under every attack
 
 
-def pair_on_lattice(domain: Domain, epsilon: float, max_points: int) -> LatticePairing | None:
+def pair_on_lattice(
+    domain: Domain, epsilon: float, max_points: int, negligible: float = np.inf
+) -> LatticePairing | None:
     """Pair the classes on about `max_points` lattice points at most, in 2D or 3D.
 
     None if so few points cannot have a spacing below 2ε, or if no mass of one class is that near the other.
     """
-    classes, negligible = domain.classes, NEGLIGIBLE[domain.dimension]
+    classes, negligible = domain.classes, min(negligible, NEGLIGIBLE[domain.dimension])
     overview = Survey.of(classes, domain.box, share=0.25)
     cells, _ = overview.worth_pairing(epsilon, negligible / 10)
     if epsilon <= 0 or not cells.any():

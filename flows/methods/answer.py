@@ -1,13 +1,14 @@
 """What a method finds, in working coordinates."""
 
 from dataclasses import dataclass
+from math import inf
 
 from numpy.linalg import LinAlgError
 
 from flows.arrays import Floats
 from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
-from flows.results import Event
+from flows.results import Event, Solution
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,9 @@ BREAKDOWNS = (RuntimeError, LinAlgError)
 def status_of(error: Exception) -> str:
     cause = " ".join(str(error).split())  # a status is one line
     return f"{'tolerance not met' if isinstance(error, TooFineError) else 'failed'}: {cause}"
+
+
+def value(row: Solution) -> float:
+    """What the row's method minimises."""
+    result = row.objective if row.method == "perimeter" else row.adversarial_risk
+    return inf if result is None else result

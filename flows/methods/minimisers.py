@@ -1,75 +1,155 @@
 """The global minimisers of (R′) and (AT): polish what the global solvers propose, keep the best, and certify it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from flows import risk
+from flows.densities.shore import is_void
 from flows.geometry.boundary import Boundary
 from flows.geometry.surgery import without_component
-from flows.methods.answer import Answer
+from flows.methods.answer import Answer, value
 from flows.methods.candidates import Candidates
-from flows.methods.proposals import Proposal
+from flows.methods.proposals import BayesSet, Proposal
+from flows.methods.ray_bound import best_along_rays, gain_over_bayes
 from flows.methods.rivals import try_mixing, try_simpler
 from flows.methods.search import Search
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST
-from flows.results import OK, Solution
+from flows.results import DEFAULT_GAP, OK, Solution, is_certified
 
-# By dimension: how far above its lower bound a certified minimiser's value may be, …
-LARGEST_GAP = {2: 1e-3, 3: 5e-3}
-# … and the points of the first lattice.
+# By dimension, the points of the first lattice.
 LATTICE_POINTS = {2: 40_000, 3: 200_000}
-# An interpolated bound may leave this share of the largest gap; beyond it, the budget gets a certificate of its own.
-INTERPOLATED_SHARE = 0.6
+NOT_CERTIFIED = "not certified"
+# More effort is worth while if the last left less than this share of the gap.
+LEAST_PROGRESS = 0.8
 
 
-def value(row: Solution) -> float:
-    """What the row's method minimises."""
-    result = row.objective if row.method == "perimeter" else row.adversarial_risk
-    return np.inf if result is None else result
+def worth_more_effort(row: Solution, earlier: Solution | None = None) -> bool:
+    """A finer global solve can close a gap, unless the last hardly did, or mend a start. It cannot smooth a corner."""
+    if not row.status.startswith((OK, NOT_CERTIFIED, "not smooth", "tolerance not met")):
+        return True
+    return not row.certified and (earlier is None or _gap(row) < LEAST_PROGRESS * _gap(earlier))
 
 
-def worth_more_effort(row: Solution) -> bool:
-    """A finer global solve can close a gap or mend a start; it cannot make a corner smooth."""
-    if row.status.startswith("not smooth") and row.boundary is not None:
-        return value(row) - (row.lower_bound or 0) > LARGEST_GAP[row.boundary.dimension]
-    return row.status != OK and not row.status.startswith("tolerance not met")
+def _gap(row: Solution) -> float:
+    return value(row) - (row.lower_bound or 0.0)
 
 
 def minimiser(
-    setting: Setting, method: str, epsilon: float, proposal: Proposal, earlier: Solution | None, neighbour: Solution
+    setting: Setting,
+    method: str,
+    epsilon: float,
+    proposal: Proposal,
+    earlier: Solution | None,
+    known: Sequence[Solution],
 ) -> Solution:
     """The best set at one ε, in the data's units.
 
-    `earlier` is the outcome of a lesser effort, and `neighbour` a finished row whose mesh may serve again.
+    `earlier` is the outcome of a lesser effort. `known` are finished rows, whose sets compete while the gap is open;
+    the mesh of the first may serve again.
     """
     if proposal.failure is not None:
         return earlier or Solution(method, epsilon, proposal.failure)
-    d, attacked = setting.domain.dimension, method == "adversarial"
-    search = Search(pool := Candidates(setting, attacked, epsilon / setting.scale))
-    bound = proposal.bounds[method]
-    if earlier is not None and earlier.boundary is not None:
-        bound = max(bound, earlier.lower_bound or 0.0)
-        status = AT_REST if earlier.status.startswith("not certified") else earlier.status
-        pool.add(Answer(setting.working(earlier.boundary), status))
-    contours = [_without_specks(setting, contour) for contour in proposal.contours[method]]
-    if contours and earlier is None and neighbour.status == OK and neighbour.boundary is not None:
-        search.try_continuing(setting.working(neighbour.boundary).coarsened(), contours[0])
+    bound = max(proposal.bounds[method], (earlier and earlier.lower_bound) or 0.0)
+    if earlier is not None and not worth_more_effort(row := _judged(setting, earlier, bound)):
+        return row
+    if earlier is None and (bayes := _untouched_bayes(setting, method, epsilon, proposal.bayes)):
+        return _judged(setting, bayes, bound)
+    search = _search(setting.above(bound), method, epsilon, earlier)
+    contours = [_without_specks(search.setting, contour) for contour in proposal.contours[method]]
+    if contours and earlier is None and known[0].status == OK and known[0].boundary is not None:
+        search.try_continuing(setting.working(known[0].boundary).coarsened(), contours[0])
     for contour in contours:
         search.try_start(contour)
-    if attacked and contours:
-        bound = max(bound, _consult_lattice(search, bound, proposal))
-    try_mixing(pool, search.try_start)
-    try_simpler(pool)
-    row = setting.solution(method, epsilon, search.winner())
-    gap = value(row) - bound
-    if gap < -setting.value_accuracy:
-        return replace(row, status=f"failed: the lower bound exceeds the value by {-gap:.1e}")
-    if row.status == OK and gap > LARGEST_GAP[d] * (INTERPOLATED_SHARE if proposal.interpolated else 1):
-        row = replace(row, status=f"not certified: the value is {gap:.1e} above the lower bound")
-    return replace(row, lower_bound=min(bound, value(row)))
+    try_mixing(search.pool, search.try_start)
+    try_simpler(search.pool)
+
+    def is_open() -> bool:
+        return not is_certified(search.pool.best().value, bound, setting.gap)
+
+    for row in known:
+        if is_open() and row.boundary is not None:
+            search.try_rival(setting.working(row.boundary))
+    if is_open() and proposal.bayes is not None:
+        bound = max(bound, _consult_rays(search, proposal.bayes, earlier, bound))
+    if search.attacked and is_open() and (proposal.effort or search.pool.best().answer.status != AT_REST):
+        bound = max(bound, _consult_lattice(search, proposal.effort))
+    for contour in contours:
+        if is_open():
+            search.try_unsolved(contour)
+    row = _winner(search, method, epsilon, earlier)
+    if earlier is None and setting.gap < DEFAULT_GAP[setting.domain.dimension] and proposal.bayes is not None:
+        bound = max(bound, _rays_of_winner(search, row, proposal.bayes, bound))
+    return _judged(setting, row, bound)
+
+
+def unbeaten(setting: Setting, row: Solution, others: Sequence[Solution]) -> Solution:
+    """The row itself, unless another row's set is better for its problem; then the best that those sets lead to."""
+    setting = setting.above(bound := row.lower_bound or 0.0)
+    pool, bar = Candidates(setting, row.method == "adversarial", row.epsilon / setting.scale), value(row)
+    bar -= max(pool.tie, setting.value_accuracy)
+
+    def is_better(other: Solution) -> bool:
+        assert other.boundary is not None
+        if not pool.attacked or other.epsilon == row.epsilon:
+            return value(replace(other, method=row.method, epsilon=row.epsilon)) < bar
+        return pool.is_below(setting.working(other.boundary), bar)
+
+    better = [other.boundary for other in others if other.boundary is not None and is_better(other)]
+    if not better:
+        return row
+    search = _search(setting, row.method, row.epsilon, row)
+    for boundary in better:
+        search.try_rival(setting.working(boundary))
+    try_simpler(search.pool)
+    return _judged(setting, _winner(search, row.method, row.epsilon, row), bound)
+
+
+def _untouched_bayes(setting: Setting, method: str, epsilon: float, bayes: BayesSet | None) -> Solution | None:
+    """The Bayes set, if its boundary runs between the supports and costs nothing."""
+    if bayes is None or (boundary := bayes.boundary) is None or boundary.is_empty:
+        return None
+    if not is_void(setting.domain.classes, boundary.points).all():
+        return None
+    row = setting.solution(method, epsilon, Answer(boundary, OK, 0.0))
+    return row if value(row) == row.risk and is_certified(value(row), bayes.least, setting.gap) else None
+
+
+def _search(setting: Setting, method: str, epsilon: float, earlier: Solution | None) -> Search:
+    search = Search(Candidates(setting, method == "adversarial", epsilon / setting.scale))
+    if earlier is not None and earlier.boundary is not None:
+        solved = earlier.status.startswith((OK, NOT_CERTIFIED))
+        error = earlier.error_estimate / setting.scale if solved and earlier.error_estimate is not None else None
+        if not earlier.boundary.is_empty:
+            answer = Answer(setting.working(earlier.boundary), AT_REST if solved else earlier.status, error)
+            search.pool.add(answer, value(earlier))
+    return search
+
+
+def _winner(search: Search, method: str, epsilon: float, earlier: Solution | None) -> Solution:
+    """Refinement can go astray, and must not lose a set that was better."""
+    best, row = search.pool.best(), search.setting.solution(method, epsilon, search.winner())
+    if value(row) > best.value + search.setting.allowed_gap(best.value) / 2 and row.status != OK:
+        row = search.setting.solution(method, epsilon, Answer(best.boundary, row.status))
+    if earlier is not None and value(earlier) < value(row) - max(search.pool.tie, 3 * search.setting.value_accuracy):
+        return earlier
+    return row
+
+
+def _judged(setting: Setting, row: Solution, bound: float) -> Solution:
+    """With its bound, and the status that the gap gives it."""
+    gap, certified = value(row) - bound, is_certified(value(row), bound, setting.gap)
+    if gap < -3 * setting.above(bound).value_accuracy:
+        return replace(row, status=f"failed: the lower bound exceeds the value by {-gap:.1e}", certified=False)
+    if row.perimeter == 0 and value(row) == row.risk and not row.status.startswith("failed"):
+        row = replace(row, status=OK, error_estimate=0.0)  # a boundary that meets no mass has no law to obey
+    if row.status.startswith((OK, NOT_CERTIFIED)):
+        status = f"{NOT_CERTIFIED}: the value is {gap:.1e} above the lower bound"
+        row = replace(row, status=OK if certified else status)
+    return replace(row, lower_bound=min(bound, value(row)), certified=certified and row.boundary is not None)
 
 
 def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
@@ -90,20 +170,57 @@ def _without_specks(setting: Setting, contour: Boundary) -> Boundary:
     return contour
 
 
-def _consult_lattice(search: Search, bound: float, proposal: Proposal) -> float:
-    """Pair the classes on a lattice, unless the transport bound leaves no room; try its shape, and return its bound."""
-    domain, best = search.setting.domain, search.pool.best()
-    close = LARGEST_GAP[domain.dimension] / 3
-    if best.answer.status == AT_REST and best.value - bound < close:
+def _consult_rays(search: Search, bayes: BayesSet, earlier: Solution | None, floor: float) -> float:
+    """The best bound from the normals of the best boundary, or else the Bayes boundary. Their optima give a start."""
+    setting, best, bound = search.setting, search.pool.best(), 0.0
+    allowed = setting.allowed_gap(best.value)
+    if earlier is not None and best.value > value(earlier) - allowed:
+        return bound  # they have had their turn
+    terms = search.terms
+    shape = bayes.boundary if best.boundary.is_empty else best.boundary
+    for boundary in [] if shape is None or shape.is_empty else _with_densest_component(setting, shape):
+        needed = search.pool.best().value - allowed - bayes.least
+        gain = gain_over_bayes(setting.domain, boundary, *terms, needed, allowed / 4)
+        if gain < needed and bayes.least + gain > floor - allowed:  # no other bound is better, so the rays may be right
+            assert setting.grid is not None
+            start = best_along_rays(setting.domain, setting.grid, boundary, *terms, allowed)
+            search.try_if_better(_without_specks(setting, start))
+            if (lower := search.pool.best().value - allowed - bayes.least) < needed - allowed / 2 and gain < lower:
+                gain = gain_over_bayes(setting.domain, boundary, *terms, lower, allowed / 4)
+        bound = max(bound, bayes.least + gain)
+        if is_certified(search.pool.best().value, bound, setting.gap):
+            break
+    return bound
+
+
+def _rays_of_winner(search: Search, row: Solution, bayes: BayesSet, bound: float) -> float:
+    """For a narrow gap, the normals of the coarse boundary may not have been true enough."""
+    setting = search.setting
+    if row.boundary is None or row.boundary.is_empty or is_certified(value(row), bound, setting.gap):
         return bound
+    allowed, boundary = setting.allowed_gap(value(row)), setting.working(row.boundary)
+    needed = value(row) - allowed - bayes.least
+    return bayes.least + gain_over_bayes(setting.domain, boundary, *search.terms, needed, allowed / 4)
+
+
+def _with_densest_component(setting: Setting, boundary: Boundary) -> list[Boundary]:
+    """The rays of one component run on through the others."""
+    if boundary.component_count == 1:
+        return [boundary]
+    labels = boundary.node_components
+    densest = labels[setting.domain.classes.log_rho(boundary.points).argmax()]
+    return [boundary, boundary.restricted(labels[boundary.cells[:, 0]] == densest)]
+
+
+def _consult_lattice(search: Search, effort: int) -> float:
+    """Pair the classes on a lattice; try its shape, and return its bound."""
     from flows.empirical.lattice import pair_on_lattice
 
-    lattice = pair_on_lattice(domain, search.epsilon, LATTICE_POINTS[domain.dimension] * 3**proposal.effort)
-    if lattice is not None:
-        bound = max(bound, lattice.lower_bound)
-        search.try_start(_without_specks(search.setting, lattice.boundary))
-    best = search.pool.best()
-    if best.answer.status != AT_REST or best.value - bound > 3 * close:
-        # Where (N) fails, a proposed shape as it is may be the best there is.
-        search.try_unsolved(proposal.contours["adversarial"][0] if lattice is None else lattice.boundary)
-    return bound
+    setting, points = search.setting, LATTICE_POINTS[search.setting.domain.dimension] * 3 ** max(effort - 1, 0)
+    negligible = setting.allowed_gap(search.pool.best().value) / 20
+    lattice = pair_on_lattice(setting.domain, search.epsilon, points, negligible)
+    if lattice is None:
+        return 0.0
+    search.try_start(_without_specks(setting, lattice.boundary))
+    search.try_unsolved(lattice.boundary)
+    return lattice.lower_bound

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from flows.arrays import Floats
 from flows.densities.softening import may_jump
 from flows.fem.bulk import Bulk, Sketch
 from flows.geometry.boundary import Boundary, length
+from flows.methods.answer import value
 from flows.methods.setting import Setting
+from flows.results import OK, Solution, is_certified
+from flows.risk import within_reach
 
 # Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
 DOUBTFUL_LEVEL = 0.03
@@ -19,38 +22,88 @@ SHARED_SPAN = {2: 0.035, 3: 0.07}
 
 
 @dataclass(frozen=True)
+class BayesSet:
+    """In working coordinates."""
+
+    boundary: Boundary | None
+    least: float  # the Bayes risk is no lower
+
+    @staticmethod
+    def of(setting: Setting, row: Solution) -> "BayesSet":
+        """From an `ok` row. Its risk is too high by at most the mass of |g| within the error of its boundary."""
+        assert row.boundary is not None and row.risk is not None
+        boundary, classes = setting.working(row.boundary), setting.domain.classes
+        if boundary.is_empty:
+            return BayesSet(boundary, row.risk)
+        error = (row.error_estimate or 0.0) / setting.scale
+        sides = (classes.sample(boundary.points + step * boundary.normals) for step in (-error, error))
+        g = np.max([np.exp(side.log_rho) * np.abs(side.contrast) for side in sides], axis=0)
+        excess = error * g[boundary.cells].max(axis=1) @ boundary.cell_sizes ** (boundary.dimension - 1)
+        return BayesSet(boundary, max(row.risk - float(excess) - setting.above(row.risk).value_accuracy, 0.0))
+
+
+@dataclass(frozen=True)
 class Proposal:
     contours: dict[str, list[Boundary]] = field(default_factory=dict)  # by method, the likeliest first
     bounds: dict[str, float] = field(default_factory=dict)
     effort: int = 0
-    interpolated: bool = False  # whether the bound comes from certificates at other budgets
+    bayes: BayesSet | None = None
     failure: str | None = None  # the status, if the bulk solver broke down
 
 
 class Proposer:
     """All calls are collective. `budgets` are those of the case, and like every ε here in the data's units."""
 
-    def __init__(self, setting: Setting, bulk: Bulk, budgets: Sequence[float], bayes_bound: float) -> None:
-        self._setting, self._bulk, self._bayes_bound = setting, bulk, bayes_bound
+    def __init__(self, setting: Setting, bulk: Bulk, budgets: Sequence[float], bayes: Solution) -> None:
+        self._setting, self._bulk = setting, bulk
+        # No value is below the Bayes risk. If the Bayes row is in doubt, the first bulk solve bounds it.
+        self._bayes = BayesSet.of(setting, bayes) if bayes.status == OK else None
+        self._bayes_risk = bayes.risk if bayes.status == OK else None
+        self._bayes_row = bayes
         domain = setting.domain
         self._span = 0 if may_jump(domain.classes) else SHARED_SPAN[domain.dimension] * setting.scale
         self._ends = _ends(budgets, self._span)
-        self._certified: dict[float, float | None] = {0.0: bayes_bound}  # None if the gap was wide
+        self._certified: dict[float, float | None] = {0.0: self._bayes_risk}  # None if the gap was wide
 
-    def propose(self, epsilon: float, methods: Sequence[str], effort: int) -> tuple[Proposal, Sketch]:
-        working = epsilon / self._setting.scale
+    def propose(self, epsilon: float, methods: Sequence[str]) -> tuple[Proposal, Sketch]:
+        """A first look."""
+        working = self._working(epsilon)
         if self._setting.origin.is_empty:  # a constant classifier has no perimeter and cannot be attacked
-            bounds = dict.fromkeys(methods, self._bayes_bound)
-            return Proposal({method: [] for method in methods}, bounds, effort), self._bulk.sketch(working)
-        if not effort and list(methods) == ["perimeter"] and (chord := self._chord(epsilon)) is not None:
+            bounds = dict.fromkeys(methods, self._bayes_risk or min(self._setting.domain.classes.weights))
+            return Proposal({method: [] for method in methods}, bounds), self._bulk.sketch(working)
+        if list(methods) == ["perimeter"] and (chord := self._chord(epsilon)) is not None:
             sketch = self._bulk.sketch(working)
-            return Proposal(_contours(sketch, methods), {"perimeter": chord}, interpolated=True), sketch
-        solution = self._bulk.solve(working, effort)
+            return Proposal(_contours(sketch, methods), {"perimeter": chord}, bayes=self._bayes), sketch
+        solution = self._bulk.solve(working)
         bound_of = {"perimeter": solution.lower_bound, "adversarial": solution.transport_bound}
-        bounds = {method: max(bound_of[method](), self._bayes_bound) for method in methods}
-        if "perimeter" in bounds and not effort:
+        if self._bayes is None:
+            shape = self._bayes_row.boundary
+            self._bayes = BayesSet(shape and self._setting.working(shape), solution.bayes_bound())
+        bounds = {method: max(bound_of[method](), self._bayes_risk or self._bayes.least) for method in methods}
+        if "perimeter" in bounds:
             self._certified[epsilon] = bounds["perimeter"] if solution.is_tight else None
-        return Proposal(_contours(solution, methods), bounds, effort), solution
+        return Proposal(_contours(solution, methods), bounds, bayes=self._bayes), solution
+
+    def improve(self, rows: Sequence[Solution], effort: int) -> tuple[Proposal, Sketch]:
+        """For rows at one ε that a lesser effort left uncertified or unsolved."""
+        working, contours, bounds = self._working(rows[0].epsilon), {}, {}
+        solution = first = self._bulk.solve(working)
+        for row in sorted(rows, key=lambda row: row.method):
+            method, best = row.method, row.boundary and self._setting.working(row.boundary)
+            if method == "adversarial" and best is not None and not row.certified:
+                harder = replace(first.effort, level=effort)
+                bounds[method], contours[method] = first.transported(best, value(row), harder)
+                continue
+            solution = self._bulk.solve(working, effort)
+            bounds[method] = solution.lower_bound() if method == "perimeter" else solution.transport_bound()
+            contours |= _contours(solution, [method])
+            if best is not None and not is_certified(value(row), bounds[method], self._setting.gap):
+                contours[method] += solution.amendments(best, value(row)) if method == "perimeter" else []
+        return Proposal(contours, bounds, effort, self._bayes), solution
+
+    def _working(self, epsilon: float) -> float:
+        """Both least values grow with ε, so the bounds of a budget that reaches everywhere hold for larger ones."""
+        return within_reach(epsilon / self._setting.scale, self._setting.domain.box)
 
     def _chord(self, epsilon: float) -> float | None:
         """The least L₀ + ε Per is concave in ε, so a chord between two lower bounds is one too."""
@@ -66,7 +119,7 @@ class Proposer:
         low, high = (self._certified[end] for end in ends)
         if low is None or high is None:
             return None
-        return max(float(np.interp(epsilon, ends, [low, high])), self._bayes_bound)
+        return max(float(np.interp(epsilon, ends, [low, high])), self._bayes_risk or 0.0)
 
 
 def _ends(budgets: Sequence[float], span: float) -> list[float]:

@@ -9,9 +9,9 @@ from flows.geometry.boundary import Boundary
 from flows.geometry.levels import hybrids
 from flows.geometry.surgery import simplifications
 from flows.methods.answer import Answer
-from flows.methods.candidates import NO_SOLUTION, SHORT_REACH, SOLVED, Candidate, Candidates
+from flows.methods.candidates import SHORT_REACH, SOLVED, Candidate, Candidates
 from flows.methods.separation import alike, is_felt
-from flows.methods.stationary import AT_REST, RESTLESS, CurvatureEquation
+from flows.methods.stationary import AT_REST, CurvatureEquation
 
 MOST_COMPONENTS_TRIED = 30
 MOST_HYBRIDS = {2: 12, 3: 4}
@@ -40,7 +40,7 @@ def followed(pool: Candidates, equation: CurvatureEquation, start: Boundary) -> 
     if lead is not None and (
         shape.boundary is None or pool.value(shape.boundary, rough=True) > least + 3 * pool.margin
     ):
-        pool.add(Answer(lead, NO_SOLUTION if pool.attacked else RESTLESS))
+        pool.add(Answer(lead, pool.unsolved))
     return None if abandoned else shape
 
 

@@ -7,7 +7,7 @@ from flows.errors import SolverError
 from flows.fem.laws import Law, adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
 from flows.methods.answer import Answer, status_of
-from flows.methods.candidates import NO_SOLUTION, Candidate, Candidates
+from flows.methods.candidates import Candidate, Candidates
 from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
 from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
@@ -26,6 +26,11 @@ class Search:
     @property
     def _law(self) -> Law:
         return (adversarial_law if self.attacked else perimeter_law)(self.epsilon)
+
+    @property
+    def terms(self) -> tuple[float, float]:
+        """The adversary's reach, and the weight of Per."""
+        return (self.epsilon, 0.0) if self.attacked else (0.0, self.epsilon)
 
     def _equation(self, near: Boundary) -> CurvatureEquation:
         domain = self.setting.domain.lowered_to(near.points)
@@ -52,6 +57,24 @@ class Search:
         else:
             self.pool.add(self.pool.with_reach_checked(shape))
 
+    def try_if_better(self, contour: Boundary) -> None:
+        """A start that is worth solving only if it is the best set as it is."""
+        best = self.pool.best()
+        self.try_unsolved(contour)
+        if self.pool.best() is not best:
+            self.try_start(contour)
+
+    def try_rival(self, rival: Boundary) -> None:
+        """A finished set that is better than the best is polished, and competes as it is if that fails."""
+
+        def is_better() -> bool:
+            return self.pool.is_below(rival, self.pool.best().value - self.setting.value_accuracy)
+
+        if is_better():
+            self.try_start(rival.coarsened().linear())
+            if is_better():
+                self.pool.add(Answer(rival, self._jump_status(rival, 3 * self.setting.tolerance) or self.pool.unsolved))
+
     def try_continuing(self, known: Boundary, contour: Boundary) -> None:
         """Solve the law on the mesh of a nearby solution, if that has the contour's shape. It spares a remeshing."""
         domain = self.setting.domain
@@ -76,10 +99,13 @@ class Search:
         answer = sharpened(domain, self.setting.tolerance, self._law, offset, contour, status)
         return answer and self.pool.with_reach_checked(answer)
 
-    def try_unsolved(self, contour: Boundary, status: str = NO_SOLUTION) -> None:
+    def try_unsolved(self, contour: Boundary, status: str | None = None) -> None:
+        """Where the law fails, a proposed shape may be the best there is."""
+        if contour.is_empty:
+            return
         gauge = Gauge(self.setting.domain.around(contour.points), FIRST_ACCURACY[contour.dimension])
         try:
-            self.pool.add(Answer(from_contour(contour, gauge), status))
+            self.pool.add(Answer(from_contour(contour, gauge), status or self.pool.unsolved))
         except SolverError as error:
             self.pool.trouble = status_of(error)
 
@@ -96,7 +122,7 @@ class Search:
         return replace(answer, status=OK) if answer.status == AT_REST else answer
 
     def _refined(self, best: Candidate) -> Answer:
-        if best.answer.error is not None:  # only softened layers give a candidate an estimate
+        if best.answer.error is not None:  # it was refined before, or comes from softened layers
             return best.answer
         answer, margin = best.answer, 3 * self.setting.tolerance
         if not (status := self._jump_status(best.boundary, 10 * margin)):

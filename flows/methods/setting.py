@@ -19,7 +19,7 @@ from flows.geometry.stretch import Stretch
 from flows.methods.answer import Answer
 from flows.methods.bayes_polygon import misfits, polygon
 from flows.methods.discontinuities import JUMPS, domain_and_grid, jump_along, jump_near, lower_perimeter
-from flows.results import OK, Event, Solution
+from flows.results import DEFAULT_GAP, NEGLIGIBLE_GAP, OK, Event, Solution
 
 # By dimension, as shares of the data's scale.
 DEFAULT_TOLERANCE = {1: 1e-8, 2: 1e-4, 3: 1e-3}
@@ -39,6 +39,8 @@ class Setting:
     origin: Boundary  # the start mesh, or the rough Bayes contour
     stretch: Stretch  # from the case's coordinates to its table's
     has_classes: bool = True
+    gap: float = 1.0  # the largest (value − lower bound) / value of a certified row
+    least_value: float = 1.0  # of the probabilities to compute
 
     @staticmethod
     def of(case: Case, box: Floats | None = None) -> "Setting":
@@ -51,12 +53,20 @@ class Setting:
         tolerance = _working_tolerance(case, scale, DEFAULT_TOLERANCE)
         box = None if box is None else (box - centre[:, None]) / scale
         domain, grid = domain_and_grid(case.classes.rescaled(centre, scale), tolerance, box)
-        return Setting(centre, scale, tolerance, domain, grid, bayes_contour(domain, grid, tolerance), case.stretch)
+        origin, gap = bayes_contour(domain, grid, tolerance), case.gap or DEFAULT_GAP[case.dimension]
+        return Setting(centre, scale, tolerance, domain, grid, origin, case.stretch, gap=gap)
 
     @property
     def value_accuracy(self) -> float:
         """The quadrature error allowed in a probability."""
-        return min(self.tolerance, 1e-4) / 30
+        return min(self.tolerance, 1e-4, self.allowed_gap(self.least_value)) / 30
+
+    def allowed_gap(self, value: float) -> float:
+        return max(self.gap * value, NEGLIGIBLE_GAP)
+
+    def above(self, least_value: float) -> "Setting":
+        """For values that are at least this, to be computed well within their gap."""
+        return replace(self, least_value=least_value)
 
     def place(self, point: Floats) -> str:
         """A point in the table's own coordinates, to the tolerance."""
@@ -106,6 +116,8 @@ class Setting:
         else:
             perimeter = risk.perimeter(classes, boundary, accuracy)
         plain = risk.risk(classes, boundary, accuracy)
+        if method == "bayes" and (finer := self.above(plain).value_accuracy) < accuracy:  # it is a lower bound too
+            plain = risk.risk(classes, boundary, finer)
         return replace(
             row,
             risk=plain,

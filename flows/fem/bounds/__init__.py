@@ -1,5 +1,6 @@
-"""Lower bounds from a feasible dual field of the Huber problem."""
+"""Lower bounds from feasible dual fields."""
 
 from flows.fem.bounds.certificate import Certificate
+from flows.fem.bounds.transport import Transport
 
-__all__ = ["Certificate"]
+__all__ = ["Certificate", "Transport"]

@@ -1,20 +1,28 @@
-"""Lower bounds on the least L₀ + ε Per and on the least L_ε, for the true densities in the whole space.
+"""A lower bound on the least L₀ + ε Per, for the true densities in the whole space.
 
-Both integrands are at least 0 beyond the walls, where the field is 0, so leaving that part out is safe.
+The integrand is at least 0 beyond the walls, where the field is 0, so leaving that part out is safe.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
-import numba
 import numpy as np
 
-from flows.arrays import Floats, Ints
-from flows.densities.classes import Classes
-from flows.fem.bounds.ascent import improved
+from flows.arrays import Floats, Ints, Mask
+from flows.fem.bounds.ascent import Ascent
+from flows.fem.bounds.balance import Balancing, perimeter_balance
 from flows.fem.bounds.field import DualField
 from flows.fem.bounds.quadrature import Integral, interpolate
+from flows.fem.huber.mesh import BulkMesh
 from flows.fem.huber.newton import State
 from flows.geometry.boundary import dot, length, unit
+
+# A batch of steps of the ascent must gain this share of the gap aimed at.
+LEAST_GAIN = 0.008
+# The cells that are left out of the ascent hold at most this share of that gap.
+NEGLECTED = 0.1
+# Cells in which s/ρ has the right sign by this margin need no steps.
+MARGIN = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +37,16 @@ class Certificate:
     gaps: Floats  # each cell's part of the gap between that value and the objective of A = {w > 0}
 
     @staticmethod
-    def of(state: State, epsilon: float) -> "Certificate":
+    def of(state: State, epsilon: float, aim: float) -> "Certificate":
         """The gap is ½ ∫ |g + div p| − sign(w) (g + div p)  +  ∫_{∂A} ερ − |p|.
 
         The last term takes p to be normal to ∂A, since the kinks of a linear contour are no fault of the field.
+        `aim` is the gap that would do.
         """
-        field = improved(DualField.of(state), state, epsilon)
-        mesh, classes = field.mesh, state.problem.domain.classes
+        field, mesh, classes = DualField.of(state), state.problem.mesh, state.problem.domain.classes
+        loose = _loose_nodes(field, state, epsilon, aim)
+        ascent = Ascent(field, partial(perimeter_balance, classes, epsilon), epsilon, state.height > 0, loose)
+        field = ascent.improved(LEAST_GAIN * aim)[0]
         # Adding ½ div(u p), whose integral is 0, cancels div p away from ∂A, and most of the variance with it.
         nodal = np.column_stack([np.where(state.height > 0, 1.0, -1.0), state.height])
         grad_u = mesh.gradients(nodal[:, 0].copy())
@@ -51,11 +62,9 @@ class Certificate:
 
         value = Integral.of(mesh, integrand)
         gaps = value.by_cell[1]
-        cut = mesh.cut_cells(state.height)
-        corners, inward = mesh.cells[cut], unit(mesh.gradients(state.w)[cut])
-        rho = np.exp(state.problem.sample.log_rho[corners].mean(axis=1))
-        flux, _ = field.flux(cut, _on_contour(state.height[corners])[:, None], rho, np.zeros_like(inward))
-        areas = mesh.volumes[cut] * np.abs(dot(grad_u[cut], inward)) / 2
+        cut, centres, areas = on_contour(mesh, state.height)
+        rho = np.exp(state.problem.sample.log_rho[mesh.cells[cut]].mean(axis=1))
+        flux, _ = field.flux(cut, centres, rho, np.zeros((len(cut), mesh.dimension)))
         beside = mesh.cell_maxima(mesh.node_sums(grad_u.any(axis=1).astype(float))) > 0
         gap_off_contour = mesh.total(gaps[~beside].sum())
         gaps[cut] += epsilon * areas * np.maximum(rho - length(flux), 0)
@@ -65,61 +74,37 @@ class Certificate:
     def gap(self) -> float:
         return self.field.mesh.total(self.gaps.sum())
 
-    def perimeter_bound(self) -> float:
-        return self._clipped(self.value.from_below())
-
-    def transport_bound(self) -> float:
-        """The field suits a small ε. Where it does badly, moving the mass less far pairs more of it."""
-        field, log_rho = self.field, self.state.problem.sample.log_rho
-        if field.rough.any():
-            rho = np.exp(np.concatenate([log_rho, log_rho[field.mesh.edges].max(axis=1)]))
-            shares = np.where(field.rough, np.minimum(field.least / np.maximum(rho, 1e-300), 1), 1)
-            field = replace(field, q=field.q * shares[:, None])
-        classes = self.state.problem.domain.classes
-        tries = [_paired(classes, field, self.epsilon)]
-        if tries[0].estimate < self.value.estimate - self.value.allowance:
-            tries += [_paired(classes, field, share * self.epsilon) for share in (0.75, 0.5, 0.25, 0.0)]
-        return self._clipped(max(tries, key=lambda paired: paired.estimate - paired.allowance).from_below())
-
-    def _clipped(self, bound: float) -> float:
-        return float(np.clip(bound, 0, min(self.state.problem.domain.classes.weights)))
+    @property
+    def balancing(self) -> Balancing:
+        return partial(perimeter_balance, self.state.problem.domain.classes, self.epsilon)
 
 
-def _paired(classes: Classes, field: DualField, reach: float) -> Integral:
-    """The mass that pairs x − rq with x + rq, for r ≤ ε:
-
-        min L_ε ≥ ∫ min(a, b, a + b),    a = f₀(x − rq) det(I − r∇q),    b = f₁(x + rq) det(I + r∇q).
-
-    Both maps keep the walls, so they have degree 1, and L_ε(A) ≥ ∫ a·[x − rq ∈ A⊕ε] + b·[x + rq ∈ Aᶜ⊕ε] even where
-    they fold. For every x at least one of the two brackets is 1.
-    """
-    mesh = field.mesh
-
-    def integrand(cells: Ints, weights: Floats) -> Floats:
-        points, (q, gradient) = interpolate(mesh.points, mesh.cells[cells], weights), field.at(cells, weights)
-        a = np.exp(classes.log_f(0, points - reach * q)) * _stretches(gradient, -reach)
-        b = np.exp(classes.log_f(1, points + reach * q)) * _stretches(gradient, reach)
-        return np.minimum(np.minimum(a, b), a + b)[None]
-
-    return Integral.of(mesh, integrand)
+def heavy_nodes(mesh: BulkMesh, densities: Floats, aim: float) -> Mask:
+    """Collective. With these densities in the cells, the corners of all but some that hold a small share of `aim`."""
+    masses, threshold = densities * mesh.volumes, NEGLECTED * aim
+    while mesh.total(masses[masses < threshold].sum()) > NEGLECTED * aim:
+        threshold /= 3
+    return mesh.node_sums((masses >= threshold).astype(float)) > 0
 
 
-def _on_contour(values: Floats) -> Floats:
-    """The barycentric coordinates of a central zero in cells with these values at their corners."""
+def on_contour(mesh: BulkMesh, height: Floats) -> tuple[Ints, Floats, Floats]:
+    """The cells that the zero level cuts, the barycentric coordinates (n, 1, d + 1) of a central zero, and its area."""
+    cut = mesh.cut_cells(height)
+    values = height[mesh.cells[cut]]
     inside = values > 0
     above, below = ((np.abs(values) * side).sum(axis=1, keepdims=True) for side in (inside, ~inside))
     weights = np.where(inside, below, above)
-    return weights / weights.sum(axis=1, keepdims=True)
+    rise, inward = (np.einsum("nc,nci->ni", nodal, mesh.hats[cut]) for nodal in (inside, values))
+    areas = mesh.volumes[cut] * np.abs(dot(rise, unit(inward)))
+    return cut, (weights / weights.sum(axis=1, keepdims=True))[:, None], areas
 
 
-@numba.njit(cache=True, fastmath=True)
-def _stretches(gradients: Floats, step: float) -> Floats:
-    """det(I + step·gradient), several times faster than by LAPACK."""
-    result, matrix = np.zeros(len(gradients)), np.eye(3)
-    for point in range(len(gradients)):
-        for i in range(gradients.shape[1]):
-            for j in range(gradients.shape[1]):
-                matrix[i, j] = (i == j) + step * gradients[point, i, j]
-        for i, j, k in ((0, 1, 2), (1, 2, 0), (2, 0, 1)):
-            result[point] += matrix[i, 0] * (matrix[j, 1] * matrix[k, 2] - matrix[j, 2] * matrix[k, 1])
-    return result
+def _loose_nodes(field: DualField, state: State, epsilon: float, aim: float) -> Mask:
+    """The nodes of the cells that the contour cuts or in which s may have the wrong sign, where there is mass."""
+    mesh, sample = field.mesh, state.problem.sample
+    q, signs = field.q[: len(mesh.points)], np.where(state.height > 0, 1.0, -1.0)
+    nodal = signs * (sample.contrast + epsilon * dot(sample.grad_log_rho, q))
+    wrong = mesh.cell_maxima(-nodal) - signs[mesh.cells[:, 0]] * epsilon * mesh.divergences(q)
+    troubled = (wrong > -MARGIN) | mesh.cell_maxima(field.rough)
+    troubled[mesh.cut_cells(state.height)] = True
+    return heavy_nodes(mesh, troubled * np.exp(mesh.cell_maxima(sample.log_rho)), aim)

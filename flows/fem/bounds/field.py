@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints, Mask
 from flows.fem.bounds.jumps import rough_nodes
@@ -40,7 +41,6 @@ class DualField:
     def of(state: State) -> "DualField":
         """Collective. The mean of the dual vectors around each node, joined linearly."""
         mesh, box = state.problem.mesh, state.problem.domain.box
-        sliding = np.abs(mesh.points[:, :, None] - box) > 1e-9 * np.ptp(box, axis=1)[:, None]
         q = mesh.node_sums(state.z * mesh.volumes[:, None]) / mesh.node_sums(mesh.volumes)[:, None]
         rough, least = rough_nodes(state.problem)
         if mesh.total(rough.sum()):
@@ -48,16 +48,43 @@ class DualField:
             rho = np.exp(mesh.cell_means(state.problem.sample.log_rho)) * mesh.volumes
             flux = (mesh.node_sums(state.z * rho[:, None]) / mesh.node_sums(mesh.volumes)[:, None])[rough]
             q[rough] = flux / np.maximum(np.maximum(length(flux), least[rough]), 1e-100)[:, None]
-        q *= sliding.all(axis=2)
+        sliding = _sliding(mesh, box)
+        q *= sliding[: len(q)]
         first, second = mesh.edges.T
         both = rough[first] & rough[second]
         return DualField(
             mesh,
             np.concatenate([q, (q[first] + q[second]) / 2]),
-            np.concatenate([sliding, sliding[first] | sliding[second]]).all(axis=2),
+            sliding,
             np.concatenate([rough, both]),
             np.concatenate([least, both * np.maximum(least[first], least[second])]),
         )
+
+    @staticmethod
+    def smooth(mesh: BulkMesh, box: Floats, q: Floats) -> "DualField":
+        """With these coefficients, made feasible, and no regard for jumps of ρ."""
+        sliding = _sliding(mesh, box)
+        q = q * sliding / np.maximum(length(q), 1)[:, None]
+        return DualField(mesh, q, sliding, np.zeros(len(q), dtype=bool), np.zeros(len(q)))
+
+    def prolonged(self, fine: BulkMesh, parents: NDArray[np.int32]) -> Floats:
+        """Collective. The same field on a refinement: an edge with the ends λ and μ has Σ λᵢμⱼqᵢⱼ."""
+        mesh, d = self.mesh, self.mesh.dimension
+        parts = []
+        for shared, entities, ends in (
+            (fine.nodes, fine.cells, np.arange(len(fine.points))[:, None].repeat(2, axis=1)),
+            (fine.shared_edges, fine.cell_edges, fine.edges),
+        ):
+            parent = np.empty(len(ends), dtype=np.int64)
+            parent[entities] = parents[:, None]
+            offsets = fine.points[ends] - mesh.points[mesh.cells[parent, :1]]
+            weights = offsets @ mesh.hats[parent].transpose(0, 2, 1) + np.eye(d + 1)[0]
+            rows, q = self.rows(parent), np.zeros((len(ends), d))
+            for (i, j), place in np.ndenumerate(PLACES[d]):
+                q += (weights[:, 0, i] * weights[:, 1, j])[:, None] * self.q[rows[:, place]]
+            q[shared.owned :] = 0
+            parts.append(shared.combine(q))
+        return np.concatenate(parts)
 
     def rows(self, cells: Ints) -> Ints:
         return np.column_stack([self.mesh.cells[cells], len(self.mesh.points) + self.mesh.cell_edges[cells]])
@@ -83,6 +110,11 @@ class DualField:
         if not self.rough.any():
             return [replace(self)]
         return [replace(self, q=self.q * factor[:, None]) for factor in (~self.rough, self.least)]
+
+
+def _sliding(mesh: BulkMesh, box: Floats) -> Mask:
+    free = np.abs(mesh.points[:, :, None] - box) > 1e-9 * np.ptp(box, axis=1)[:, None]
+    return np.concatenate([free, free[mesh.edges[:, 0]] | free[mesh.edges[:, 1]]]).all(axis=2)
 
 
 @numba.njit(cache=True, fastmath=True)

@@ -15,8 +15,8 @@ def linearise(
     gauss: Floats,
     places: Ints,
     hats: Floats,
-    rho: Floats,
-    drift: Floats,
+    vectors: Floats,
+    tensors: Floats,
     rough: Mask,
     least: Floats,
     signs: Floats,
@@ -26,7 +26,7 @@ def linearise(
     pull: Floats,
     axes: tuple[int, ...],
 ) -> None:
-    """Fill `matrices` with ∂s/∂q, and add ∂/∂q ∫ div(u p) to `pull`."""
+    """Fill `matrices` with ∂s/∂q, from δs = ε (vector·δq + tensor : ∇δq), and add ∂/∂q ∫ div(u p) to `pull`."""
     d = len(axes)
     count = (d + 1) * (d + 2) // 2
     values, gradients = np.empty(count), np.empty((count, d))
@@ -43,12 +43,16 @@ def linearise(
                     for axis in range(d):
                         gradients[places[i, j], axis] += 2 * gauss[point, i] * hats[cell, j, axis]
             for a in range(count):
-                factor = epsilon * (least[cell, a] if rough[cell, a] else rho[cell, point])
                 for axis in range(d):
-                    entry = gradients[a, axis] + (0.0 if rough[cell, a] else values[a] * drift[cell, point, axis])
-                    matrices[cell, point, a * d + axis] = factor * entry
-                    null = sign * entry + values[a] * slope[axis]
-                    pull[unknowns[cell, a], axis] += masses[cell] * factor * null
+                    if rough[cell, a]:
+                        entry, across = least[cell, a] * gradients[a, axis], least[cell, a] * slope[axis]
+                    else:
+                        entry, across = values[a] * vectors[cell, point, axis], 0.0
+                        for along in range(d):
+                            entry += tensors[cell, point, axis, along] * gradients[a, along]
+                            across += tensors[cell, point, axis, along] * slope[along]
+                    matrices[cell, point, a * d + axis] = epsilon * entry
+                    pull[unknowns[cell, a], axis] += masses[cell] * epsilon * (sign * entry + values[a] * across)
 
 
 @numba.njit(cache=True, error_model="numpy", fastmath=True)
@@ -108,17 +112,31 @@ def loss_and_gradient(
 
 @numba.njit(cache=True, error_model="numpy")
 def advance(
-    start: Floats, change: Floats, ahead: Floats, gradient: Floats, steps: Floats, sliding: Mask, momentum: float
+    start: Floats,
+    change: Floats,
+    ahead: Floats,
+    gradient: Floats,
+    steps: Floats,
+    radii: Floats,
+    sliding: Mask,
+    momentum: float,
 ) -> None:
-    """start + change ← the feasible point nearest to a step from start + ahead; ahead ← change, extrapolated."""
+    """start + change ← a feasible point near a step from start + ahead; ahead ← change, extrapolated.
+
+    No row changes by more than its radius.
+    """
     for row in range(len(start)):
         square = 0.0
         for axis in range(start.shape[1]):
             moved = start[row, axis] + ahead[row, axis] - steps[row] * gradient[row, axis]
             ahead[row, axis] = moved * sliding[row, axis]
             square += ahead[row, axis] ** 2
-        scale = 1 / np.sqrt(square) if square > 1 else 1.0
+        scale, square = 1 / np.sqrt(square) if square > 1 else 1.0, 0.0
         for axis in range(start.shape[1]):
-            value = scale * ahead[row, axis] - start[row, axis]
+            ahead[row, axis] = scale * ahead[row, axis] - start[row, axis]
+            square += ahead[row, axis] ** 2
+        scale = radii[row] / np.sqrt(square) if square > radii[row] ** 2 else 1.0
+        for axis in range(start.shape[1]):
+            value = scale * ahead[row, axis]
             ahead[row, axis] = value + momentum * (value - change[row, axis])
             change[row, axis] = value

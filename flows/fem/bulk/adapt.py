@@ -1,24 +1,28 @@
-"""Refine the bulk mesh and lower δ until the zero level of w can be trusted."""
+"""Refine the bulk mesh and lower δ until the zero level of w can be trusted, and the duality gap is small."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
-from flows.fem.bounds import Certificate
+from flows.fem.bounds import Certificate, Transport
+from flows.fem.bulk.effort import CELL_BUDGET, Effort
+from flows.fem.huber.mesh import BulkMesh
 from flows.fem.huber.newton import State
-from flows.geometry.boundary import dot, length, unit
+from flows.geometry.boundary import Boundary, dot, length, unit
 
 # By dimension, what a cell on the contour may span: the angle between normals, and the change of log ρ.
 TURNING = {2: 0.2, 3: 0.35}
 LOG_CHANGE = {2: 1.0, 3: 2.5}
 # Refinement for the contour stops when less than this share of its cells is too coarse, and none by much.
 STRAGGLERS = 0.05
-# By dimension, the duality gap to reach. A round refines the cells that hold a share of it.
-GAP = {2: 3e-4, 3: 2.5e-3}
+# A round for the gap refines the cells that hold this share of it. It has stalled if it leaves that much.
 REFINED_SHARE = 0.75
-# By dimension, the cells that one solve may add, for the contour and again for the gap; each effort doubles it.
-CELL_BUDGET = {2: 60_000, 3: 200_000}
+STALLED = 0.85
+# A round works on the whole mesh, so it refines this share of the cells at least.
+FEWEST_REFINED = 0.06
+# A round divides the gap by about this, so its ascent need aim no lower.
+ROUND_GAIN = 3
 # Every round solves on the whole mesh again. The rounds for the contour may visit this many budgets of cells.
 VISITS = 5
 MOST_ROUNDS = 8
@@ -27,38 +31,56 @@ DELTA_FACTOR = 4
 LEAST_DELTA = 1 / 64
 
 
-def certified(state: State, epsilon: float, effort: int, first_delta: float) -> Certificate:
+def certified(
+    state: State, epsilon: float, effort: Effort, first_delta: float, earlier: Certificate | None
+) -> Certificate:
     """Collective. From a solved state, refine until the contour is resolved and the duality gap is small.
 
     The gap is what shows a wrong choice between components, which cells far from the contour can cause.
+    `earlier` is the outcome of a lesser effort.
     """
-    d = state.problem.mesh.dimension
-    budget = CELL_BUDGET[d] * 2**effort
-    limit = state.problem.mesh.cell_count + budget
-    least_delta = LEAST_DELTA * first_delta
-    certificate = Certificate.of(_steep(_resolved(state, epsilon, effort, limit), epsilon, least_delta), epsilon)
-    first, at_jumps = certificate, state.problem.mesh.total(certificate.field.rough.sum()) > 0
+    limit = state.problem.mesh.cell_count + effort.cells
+    value, gap = (0.0, np.inf) if earlier is None else (earlier.value.estimate, earlier.gap)
+
+    def certify(state: State, last_gap: float) -> Certificate:
+        aim = max(effort.aim(value), min(last_gap / ROUND_GAIN, effort.aim(1.0)))
+        return Certificate.of(_steep(state, epsilon, LEAST_DELTA * first_delta), epsilon, aim)
+
+    certificate = first = certify(_resolved(state, epsilon, effort.level, limit), gap)
+    stalls, gap_limit = 0, first.field.mesh.cell_count + effort.cells_for_gap
     for _ in range(MOST_ROUNDS):
         last, state = certificate, certificate.state
-        if last.gap < GAP[d] / 2**effort:
+        aim = effort.aim(value := max(last.value.estimate + last.gap / 2, value))
+        if last.gap < aim or stalls > (last.gap_off_contour > aim):
             break
-        edges = _edges_within_budget(state, *_widest_gaps(last), limit + budget)
+        edges = _widest_gaps(state.problem.mesh, last.gaps, last.field.rough, gap_limit)
         if not state.problem.mesh.total(edges.sum()):
             break
-        state = replace(state.refined(edges), delta=min(first_delta, DELTA_FACTOR * state.delta)).solved(epsilon)
-        certificate = Certificate.of(_steep(state, epsilon, least_delta), epsilon)
-        # A gap on the contour whose refinement gained nothing is the fault of the contour, not of the bound.
-        gain = certificate.value.estimate - last.value.estimate + last.value.allowance / 4
-        worse = gain < -last.value.allowance and certificate.gap > last.gap
-        if worse or (at_jumps and gain < GAP[d] / 30 and last.gap_off_contour < GAP[d] / 3):
-            certificate = last
-            break
-        if gain < GAP[d] / 3 and certificate.gap_off_contour < GAP[d]:
-            break
+        delta = min(first_delta, DELTA_FACTOR * state.delta)
+        certificate = certify(replace(state.refined(edges), delta=delta).solved(epsilon), last.gap)
+        stalls = stalls + 1 if certificate.gap > STALLED * last.gap else 0
     if certificate is first:
         return certificate
-    state = _resolved(certificate.state, epsilon, effort, limit + budget)
-    return certificate if state is certificate.state else Certificate.of(_steep(state, epsilon, least_delta), epsilon)
+    state = _resolved(certificate.state, epsilon, effort.level, limit + effort.cells)
+    return certificate if state is certificate.state else certify(state, certificate.gap)
+
+
+def transported(first: Transport, guide: Boundary, value: float, effort: Effort) -> Transport:
+    """Collective. Ascend and refine in turn, until the gap to the guide, which has this value, is small or stalls."""
+    aim, limit = effort.aim(value), first.mesh.cell_count + effort.cells
+    transport = first.guided(guide)
+    transport = best = transport.ascended(max(aim, min(transport.gap, value) / ROUND_GAIN**3))
+    stalls = 0
+    for _ in range(MOST_ROUNDS):
+        if transport.gap < 2**effort.level * aim or stalls > effort.level:
+            break
+        edges = _widest_gaps(transport.mesh, transport.gaps, transport.field.rough, limit)
+        if transport.mesh.total(edges.sum()):
+            transport = transport.refined(edges, guide)
+        transport = transport.ascended(max(aim, best.gap / ROUND_GAIN))
+        stalls = stalls + 1 if transport.gap > STALLED * best.gap else 0
+        best = min(best, transport, key=lambda own: own.gap)
+    return best
 
 
 def sketched(state: State, epsilon: float, first_delta: float) -> State:
@@ -103,28 +125,29 @@ def _resolved(state: State, epsilon: float, effort: int, limit: int) -> State:
         few = mesh.total(np.count_nonzero(excess > 1)) <= STRAGGLERS * mesh.total(len(cells))
         if few and mesh.largest(excess) < 2:
             break
-        edges = _edges_within_budget(state, cells, excess, limit)
+        edges = _edges_within_budget(mesh, cells, excess, limit)
         if not mesh.total(edges.sum()):
             break
         state = state.refined(edges).solved(epsilon)
     return state
 
 
-def _widest_gaps(certificate: Certificate) -> tuple[Ints, Floats]:
-    """The cells that hold most of the gap, each with an excess of at least 2 that ranks it."""
-    mesh, gaps = certificate.field.mesh, certificate.gaps
-    threshold, wanted = mesh.largest(gaps), REFINED_SHARE * certificate.gap
+def _widest_gaps(mesh: BulkMesh, gaps: Floats, rough: Mask, limit: int) -> Mask:
+    """The edges of the cells that hold most of the gap, for a mesh of about `limit` cells."""
+    threshold, wanted = mesh.largest(gaps), REFINED_SHARE * mesh.total(gaps.sum())
     while mesh.total(gaps[gaps > threshold].sum()) < wanted:
         threshold /= 1.3
+    fewest = min(FEWEST_REFINED * mesh.cell_count, mesh.total(np.count_nonzero(gaps > threshold / 1e3)))
+    while mesh.total(np.count_nonzero(gaps > threshold)) < fewest:
+        threshold /= 1.3
     # At a jump of ρ the field is held down by all the cells around a node, so they must shrink together.
-    gaps = np.maximum(gaps, mesh.cell_maxima(mesh.node_maxima(gaps) * certificate.field.rough[: len(mesh.points)]))
+    gaps = np.maximum(gaps, mesh.cell_maxima(mesh.node_maxima(gaps) * rough[: len(mesh.points)]))
     cells = np.flatnonzero(gaps > threshold)
-    return cells, 2 * gaps[cells] / threshold
+    return _edges_within_budget(mesh, cells, 2 * gaps[cells] / threshold, limit)
 
 
-def _edges_within_budget(state: State, cells: Ints, excess: Floats, limit: int) -> Mask:
+def _edges_within_budget(mesh: BulkMesh, cells: Ints, excess: Floats, limit: int) -> Mask:
     """The edges that make these cells too large by `excess`, worst first, for a mesh of about `limit` cells."""
-    mesh = state.problem.mesh
     # Splitting an edge adds about this many cells, with those that conformity needs.
     cost = {2: 3, 3: 10}[mesh.dimension]
     threshold = 1.0

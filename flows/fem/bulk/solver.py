@@ -1,19 +1,22 @@
 """Solve at one ε after another, each time from the last solution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mpi4py import MPI
 
 from flows.arrays import Floats, Ints
 from flows.domain import Domain
-from flows.fem.bounds import Certificate
-from flows.fem.bulk.adapt import CELL_BUDGET, GAP, certified, sketched, slope_holds
+from flows.fem.bounds import Certificate, Transport
+from flows.fem.bounds.quadrature import Integral
+from flows.fem.bulk.adapt import certified, sketched, slope_holds, transported
+from flows.fem.bulk.effort import CELL_BUDGET, Effort
+from flows.fem.bulk.shapes import amended, zero_level
 from flows.fem.bulk.start import first_mesh, require_memory
 from flows.fem.huber.newton import Problem, State
 from flows.geometry.boundary import Boundary
-from flows.geometry.contour import contour
 from flows.geometry.grid import Grid
+from flows.results import DEFAULT_GAP, is_certified
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,52 +59,68 @@ class Sketch:
 
         The level may vary with the node. Where minimisers tie, level 0 gives one of them.
         """
-        mesh, box = self.state.problem.mesh, self.state.problem.domain.box
         values = self.state.w - np.where(level == 0, self.state.level, level)
-        used, cells = np.unique(mesh.cells[mesh.cut_cells(values)], return_inverse=True)
-        own = mesh.nodes.numbers[used], mesh.points[used], values[used], mesh.nodes.numbers[used][cells.ravel()]
-        numbers, points, nodal, corners = map(np.concatenate, zip(*mesh.comm.allgather(own), strict=True))
-        numbers, first = np.unique(numbers, return_index=True)
-        cells = np.searchsorted(numbers, corners).reshape(-1, mesh.dimension + 1)
-        corner_inside = mesh.total(np.count_nonzero(values[(mesh.points == box[:, 1]).all(axis=1)] > 0)) > 0
-        return contour(points[first], cells, nodal[first], box, corner_inside)
+        return zero_level(self.state.problem.mesh, self.state.problem.domain.box, values)
 
 
 @dataclass(frozen=True, eq=False)
 class BulkSolution(Sketch):
+    """Methods are collective."""
+
     certificate: Certificate
+    effort: Effort
     slope_ok: bool  # whether |∇w| ≥ δ on the contour, wherever the tolerance applies; it fails at a tie of minimisers
     is_tight: bool  # whether the duality gap is as small as was aimed at
 
     @staticmethod
-    def of(certificate: Certificate) -> "BulkSolution":
-        """Collective."""
-        state = certificate.state
-        slope_ok, is_tight = (
-            state.level == 0 and slope_holds(state),
-            certificate.gap < GAP[state.problem.mesh.dimension],
-        )
-        return BulkSolution(state, certificate.epsilon, certificate, slope_ok, is_tight)
+    def of(certificate: Certificate, effort: Effort) -> "BulkSolution":
+        state, is_tight = certificate.state, certificate.gap < effort.aim(certificate.value.estimate + certificate.gap)
+        slope_ok = state.level == 0 and slope_holds(state)
+        return BulkSolution(state, certificate.epsilon, certificate, effort, slope_ok, is_tight)
 
     def lower_bound(self) -> float:
-        """Collective. A lower bound on the least L₀ + ε Per."""
-        return self.certificate.perimeter_bound()
+        """On the least L₀ + ε Per."""
+        return self._bound(self.certificate.value, self.effort)
 
     def transport_bound(self) -> float:
-        """Collective. A lower bound on the least L_ε. It is close only while ε is small beside the set's detail."""
-        return self.certificate.transport_bound()
+        """On the least L_ε, from the same field. It is close only while ε is small beside the set's detail."""
+        return self._bound(Transport.borrowed(self.certificate).value, self.effort)
+
+    def bayes_bound(self) -> float:
+        """On the Bayes risk, which is the mass that is paired in place."""
+        return self._bound(Transport.borrowed(self.certificate).at_rest().value, self.effort)
+
+    def amendments(self, best: Boundary, value: float) -> list[Boundary]:
+        """Starts for (R′), where the gap of the best set so far, which has this value, shows it to be wrong."""
+        return amended(self.certificate.field, self.certificate.balancing, best, self.effort.allowance(value))
+
+    def transported(self, best: Boundary, value: float, effort: Effort) -> tuple[float, list[Boundary]]:
+        """A bound on the least L_ε from a field of its own, and the starts that its gap suggests for (AT)."""
+        transport = transported(Transport.borrowed(self.certificate), best, value, effort)
+        if is_certified(value, bound := self._bound(transport.value, effort), effort.gap):
+            return bound, []
+        return bound, amended(transport.field, transport.balancing, best, effort.allowance(value))
+
+    def _bound(self, value: Integral, effort: Effort) -> float:
+        bound = value.from_below(effort.allowance(value.estimate))
+        return float(np.clip(np.nan_to_num(bound), 0, min(self.state.problem.domain.classes.weights)))
 
 
 class Bulk:
     """Solves (R′) for one problem at any ε > 0, each time from the last solution. All calls are collective.
 
     `grid` must be the same on all ranks. With `resolution`, the mesh has at least that many cells along each side.
+    `gap` is that of a certified row.
     """
 
-    def __init__(self, domain: Domain, grid: Grid, comm: MPI.Intracomm, resolution: int | None = None) -> None:
+    def __init__(
+        self, domain: Domain, grid: Grid, comm: MPI.Intracomm, resolution: int | None = None, gap: float | None = None
+    ) -> None:
         if resolution is not None:
             require_memory(domain.dimension, resolution, comm)
         self._domain, self._grid, self._comm, self._resolution = domain, grid, comm, resolution
+        self._effort = Effort(domain.dimension, gap or DEFAULT_GAP[domain.dimension])
+        self._deepest: BulkSolution | None = None  # the last solution with more effort
         self._least_epsilon = np.inf  # for which the present mesh was started
         self._first_delta, self._most_cells = 0.0, 0
         self._last: Sketch | None = None
@@ -110,11 +129,16 @@ class Bulk:
         """Each further `effort` about halves the cells on the contour, and the duality gap, for this call only."""
         if not isinstance(self._last, BulkSolution) or self._last.epsilon != epsilon:
             state = self._warm_start(epsilon) or self._cold_start(epsilon)
-            self._last = BulkSolution.of(certified(state, epsilon, 0, self._first_delta))
-        solution = self._last
-        for level in range(1, effort + 1):
-            solution = BulkSolution.of(certified(solution.state, epsilon, level, self._first_delta))
+            self._last = self._deepest = self._certified(state, epsilon, 0, None)
+        solution = self._deepest if self._deepest and self._deepest.effort.level <= effort else self._last
+        for level in range(solution.effort.level + 1, effort + 1):
+            solution = self._certified(solution.state, epsilon, level, solution.certificate)
+            self._deepest = solution
         return solution
+
+    def _certified(self, state: State, epsilon: float, level: int, earlier: Certificate | None) -> BulkSolution:
+        effort = replace(self._effort, level=level)
+        return BulkSolution.of(certified(state, epsilon, effort, self._first_delta, earlier), effort)
 
     def sketch(self, epsilon: float) -> Sketch:
         """The solution with its contour resolved, but without a certificate."""
@@ -130,7 +154,7 @@ class Bulk:
 
     def _warm_start(self, epsilon: float) -> State | None:
         last = None if self._last is None else self._last.state
-        self._last = None  # the old certificate's memory is needed
+        self._last = self._deepest = None  # the old certificate's memory is needed
         # A mesh that has followed the contour far is finer in many places than any one ε needs.
         if last is None or epsilon < self._least_epsilon or last.problem.mesh.cell_count > self._most_cells:
             return None

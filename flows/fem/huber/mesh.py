@@ -7,10 +7,9 @@ import numba
 import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
-from petsc4py import PETSc
 
 from flows.arrays import Floats, Ints, Mask
-from flows.fem.huber.shared import Shared
+from flows.fem.huber.shared import MAXIMUM, Shared
 from flows.geometry.boundary import scattered
 
 
@@ -55,7 +54,7 @@ class BulkMesh:
         result = np.full(len(self.points), -np.inf)
         for corner in self.cells.T:
             np.maximum.at(result, corner, values)
-        return self.nodes.combine(result, PETSc.InsertMode.MAX_VALUES)
+        return self.nodes.combine(result, MAXIMUM)
 
     def cell_means(self, values: Floats) -> Floats:
         """The mean of a nodal array over each cell's corners. Not collective."""

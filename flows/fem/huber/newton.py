@@ -27,6 +27,9 @@ LAST_STEP = 0.03
 LARGEST_DATUM = 6.0
 # The solver holds ρ below this multiple of its peak on the boundary, as a logarithm. No boundary goes that high.
 LOG_CEILING = 12.0
+# Only δ on the contour matters. Beyond this |w|, δ grows by that factor times the square of the excess. Otherwise the
+# dual field would move mass just to level w, and its errors in a dense peak would outweigh a small risk.
+SURE_LEVEL, SLACKENING = 1.0, 300.0
 
 
 class Problem:
@@ -86,16 +89,20 @@ class State:
         w, z = self.w.copy(), self.z.copy()
         watched = np.flatnonzero(problem.depths < problem.domain.felt_depth)
         owned = np.arange(len(w)) < mesh.nodes.owned
+        deltas = np.full(len(mesh.cells), np.inf)
         with LinearSolver(mesh) as solver:
             for iteration in range(1, MOST_ITERATIONS + 1):
+                # Within a solve δ only falls, so that it settles.
+                depth = np.maximum(-mesh.cell_maxima(-w), -mesh.cell_maxima(w))
+                deltas = np.minimum(deltas, self.delta + SLACKENING * np.maximum(depth - SURE_LEVEL, 0) ** 2)
                 slopes = mesh.gradients(w)
                 residual, diagonal, couplings = _linearise(
                     mesh.cells, mesh.cell_edges, len(mesh.edges), mesh.hats, epsilon * problem.weights, slopes, z,
-                    self.delta, len(w),
+                    deltas, len(w),
                 )  # fmt: skip
                 residual = mesh.nodes.combine(residual) + problem.masses * (w - problem.data)
                 step = solver.solve(diagonal + owned * problem.masses, couplings, -residual)
-                _update_dual(z, slopes, mesh.gradients(step), self.delta)
+                _update_dual(z, slopes, mesh.gradients(step), deltas)
                 w += step
                 spread = np.maximum(length(slopes), self.delta) * mesh.diameters - mesh.cell_maxima(-np.abs(w))
                 if mesh.largest((mesh.cell_maxima(np.abs(step)) / spread)[watched]) < LAST_STEP:
@@ -113,7 +120,7 @@ def _linearise(
     weights: Floats,
     slopes: Floats,
     z: Floats,
-    delta: float,
+    deltas: Floats,
     node_count: int,
 ) -> tuple[Floats, Floats, Floats]:
     """This rank's part of the perimeter term: its residual, and its Jacobian on the nodes and on the edges."""
@@ -124,6 +131,7 @@ def _linearise(
         square = 0.0
         for axis in range(d):
             square += slopes[cell, axis] ** 2
+        delta = deltas[cell]
         size = max(np.sqrt(square), delta)
         weight, bend = weights[cell] / size, 0.5 / size if size > delta else 0.0
         for i in range(d + 1):
@@ -147,15 +155,15 @@ def _linearise(
 
 
 @numba.njit(cache=True, error_model="numpy", fastmath=True)
-def _update_dual(z: Floats, slopes: Floats, changes: Floats, delta: float) -> None:
+def _update_dual(z: Floats, slopes: Floats, changes: Floats, deltas: Floats) -> None:
     """Solve max(|∇w|, δ) z = ∇w to first order in the step, and clip z to the unit ball."""
     for cell in range(len(z)):
         square = growth = 0.0
         for axis in range(z.shape[1]):
             square += slopes[cell, axis] ** 2
             growth += slopes[cell, axis] * changes[cell, axis]
-        size = max(np.sqrt(square), delta)
-        growth = growth / size if size > delta else 0.0
+        size = max(np.sqrt(square), deltas[cell])
+        growth = growth / size if size > deltas[cell] else 0.0
         square = 0.0
         for axis in range(z.shape[1]):
             z[cell, axis] = (slopes[cell, axis] + changes[cell, axis] - growth * z[cell, axis]) / size

@@ -6,6 +6,8 @@ from petsc4py import PETSc
 
 from flows.arrays import Floats, Ints, Mask
 
+SUM, MAXIMUM = PETSc.InsertMode.ADD_VALUES, PETSc.InsertMode.MAX_VALUES
+
 
 class Shared:
     """A numbering across ranks. Local rows are the `owned` ones, then `ghosts`, which are given by global number."""
@@ -18,7 +20,7 @@ class Shared:
         self.numbers = np.concatenate([np.arange(first, first + owned), ghosts])
         self._vectors: dict[int, PETSc.Vec] = {}  # by the width of a row
 
-    def combine(self, values: Floats, mode: int = PETSc.InsertMode.ADD_VALUES) -> Floats:
+    def combine(self, values: Floats, mode: int = SUM) -> Floats:
         """Collective. Join, in place, the contributions of all ranks to a contiguous array."""
         if self.comm.size == 1:
             return values
