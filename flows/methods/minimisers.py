@@ -80,6 +80,7 @@ def minimiser(
     for contour in contours:
         if is_open():
             search.try_unsolved(contour)
+    search.try_settling()
     row = _winner(search, method, epsilon, earlier)
     if earlier is None and setting.gap < DEFAULT_GAP[setting.domain.dimension] and proposal.bayes is not None:
         bound = max(bound, _rays_of_winner(search, row, proposal.bayes, bound))

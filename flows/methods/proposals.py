@@ -90,11 +90,12 @@ class Proposer:
         solution = first = self._bulk.solve(working)
         for row in sorted(rows, key=lambda row: row.method):
             method, best = row.method, row.boundary and self._setting.working(row.boundary)
+            needed = np.inf if best is None else value(row) - self._setting.allowed_gap(value(row))
             if method == "adversarial" and best is not None and not row.certified:
-                harder = replace(first.effort, level=effort)
+                harder = replace(first.effort, level=effort, needed=needed)
                 bounds[method], contours[method] = first.transported(best, value(row), harder)
                 continue
-            solution = self._bulk.solve(working, effort)
+            solution = self._bulk.solve(working, effort, needed if method == "perimeter" else 0.0)
             bounds[method] = solution.lower_bound() if method == "perimeter" else solution.transport_bound()
             contours |= _contours(solution, [method])
             if best is not None and not is_certified(value(row), bounds[method], self._setting.gap):

@@ -7,15 +7,17 @@ from flows.errors import SolverError
 from flows.fem.laws import Law, adversarial_law, perimeter_law
 from flows.geometry.boundary import Boundary
 from flows.methods.answer import Answer, status_of
-from flows.methods.candidates import Candidate, Candidates
+from flows.methods.candidates import NO_REST, Candidate, Candidates
 from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
 from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
 from flows.methods.meshing import from_contour
 from flows.methods.rivals import followed
 from flows.methods.separation import alike
-from flows.methods.stationary import AT_REST, FIRST_ACCURACY, CurvatureEquation
+from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS, CurvatureEquation
 from flows.results import OK
+
+MOST_EXTENSIONS = 3
 
 
 class Search:
@@ -44,12 +46,15 @@ class Search:
 
     def try_start(self, start: Boundary) -> None:
         """Solve the law from a rough or a smooth boundary, unless it is close to a solution already found."""
-        if self.pool.is_known(start):
-            return
+        if not self.pool.is_known(start):
+            self._solve_from(start)
+
+    def _solve_from(self, start: Boundary, patient: bool = False) -> None:
         if status := self._jump_status(start, rough_margin(start)):
             self._try_at_jump(start, status)
             return
-        shape = followed(self.pool, self._equation(start), start)
+        equation = self._equation(start)
+        shape = equation.shape_from(start) if patient else followed(self.pool, equation, start)
         if shape is None:
             return
         if shape.boundary is not None and (status := self._jump_status(shape.boundary, 3 * self.setting.tolerance)):
@@ -74,6 +79,16 @@ class Search:
             self.try_start(rival.coarsened().linear())
             if is_better():
                 self.pool.add(Answer(rival, self._jump_status(rival, 3 * self.setting.tolerance) or self.pool.unsolved))
+
+    def try_settling(self) -> None:
+        """The best boundary may have needed only more rounds, as one does that creeps through the tails."""
+        for _ in range(MOST_EXTENSIONS):
+            best = self.pool.best()
+            if best.answer.status not in (RESTLESS, NO_REST):
+                return
+            self._solve_from(best.boundary, patient=True)
+            if self.pool.best() is best:
+                return
 
     def try_continuing(self, known: Boundary, contour: Boundary) -> None:
         """Solve the law on the mesh of a nearby solution, if that has the contour's shape. It spares a remeshing."""

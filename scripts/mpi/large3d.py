@@ -10,6 +10,7 @@ import json
 import resource
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from mpi4py import MPI
@@ -24,8 +25,8 @@ def solve_and_measure(case: flows.Case, output: Path | None, resume: bool) -> di
     """Collective. `flows.solve`, with figures of the last bulk mesh. A list has an entry for each rank."""
     figures, solve_bulk = {}, Bulk.solve
 
-    def observed(bulk: Bulk, epsilon: float, effort: int = 0) -> BulkSolution:
-        solution = solve_bulk(bulk, epsilon, effort)
+    def observed(bulk: Bulk, epsilon: float, *effort: Any) -> BulkSolution:
+        solution = solve_bulk(bulk, epsilon, *effort)
         mesh = solution.state.problem.mesh
         figures.update(
             cells=WORLD.allgather(len(mesh.cells)),

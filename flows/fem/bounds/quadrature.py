@@ -1,6 +1,6 @@
 """Integrals over the bulk mesh that err on the low side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numba
 import numpy as np
@@ -25,6 +25,7 @@ class Integral:
     variances: Floats  # of the first of these
     estimate: float
     allowance: float
+    _bounds: dict[float, float] = field(default_factory=dict)  # by aim
 
     @staticmethod
     def of(mesh: BulkMesh, integrand: Integrand, divisions: Ints | None = None, seed: int = 0) -> "Integral":
@@ -38,13 +39,15 @@ class Integral:
 
     def from_below(self, aim: float) -> float:
         """The estimate less the allowance, which is brought down to about `aim`. Old draws would bias a new sum."""
+        if aim in self._bounds:
+            return self._bounds[aim]
         integral = self
         for seed in range(1, MOST_PASSES + 1):
             parts = self.mesh.total((integral.divisions**self.mesh.dimension).sum())
             if integral.allowance < 1.5 * aim or (seed > 1 and parts > MOST_PARTS / 2):
                 break
             integral = Integral.of(self.mesh, self.integrand, integral._finer(aim), seed)
-        return integral.estimate - integral.allowance
+        return self._bounds.setdefault(aim, integral.estimate - integral.allowance)
 
     def _finer(self, aim: float) -> Ints:
         mesh = self.mesh

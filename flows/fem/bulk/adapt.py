@@ -51,7 +51,9 @@ def certified(
     for _ in range(MOST_ROUNDS):
         last, state = certificate, certificate.state
         aim = effort.aim(value := max(last.value.estimate + last.gap / 2, value))
-        if last.gap < aim or stalls > (last.gap_off_contour > aim):
+        # On the contour, about half of the gap is the fault of its linear cells.
+        small = (last.gap + last.gap_off_contour) / 2 < aim
+        if small or stalls > (last.gap_off_contour > aim) or effort.is_met(last.value, last.gap):
             break
         edges = _widest_gaps(state.problem.mesh, last.gaps, last.field.rough, gap_limit)
         if not state.problem.mesh.total(edges.sum()):
@@ -59,7 +61,7 @@ def certified(
         delta = min(first_delta, DELTA_FACTOR * state.delta)
         certificate = certify(replace(state.refined(edges), delta=delta).solved(epsilon), last.gap)
         stalls = stalls + 1 if certificate.gap > STALLED * last.gap else 0
-    if certificate is first:
+    if certificate is first or effort.is_met(certificate.value, certificate.gap):
         return certificate
     state = _resolved(certificate.state, epsilon, effort.level, limit + effort.cells)
     return certificate if state is certificate.state else certify(state, certificate.gap)
@@ -72,7 +74,7 @@ def transported(first: Transport, guide: Boundary, value: float, effort: Effort)
     transport = best = transport.ascended(max(aim, min(transport.gap, value) / ROUND_GAIN**3))
     stalls = 0
     for _ in range(MOST_ROUNDS):
-        if transport.gap < 2**effort.level * aim or stalls > effort.level:
+        if transport.gap < aim or stalls > effort.level or effort.is_met(transport.value, transport.gap):
             break
         edges = _widest_gaps(transport.mesh, transport.gaps, transport.field.rough, limit)
         if transport.mesh.total(edges.sum()):

@@ -1,11 +1,15 @@
 """How hard a bulk solve tries."""
 
 from dataclasses import dataclass
+from math import inf, isfinite
 
+from flows.fem.bounds.quadrature import Integral
 from flows.results import DEFAULT_GAP, NEGLIGIBLE_GAP
 
 # The shares of a certified row's gap that go to the dual field, and to the allowance of its integral.
 FIELD_SHARE, ALLOWANCE_SHARE = 0.6, 0.2
+# A field's gap is measured against a rough contour, so one of up to this many certified gaps may be close enough.
+NEAR = 2.0
 # By dimension: a wider gap than this, however large the value, can hide a wrong choice between components.
 WIDEST_GAP = {2: 3e-4, 3: 2.5e-3}
 # By dimension, the cells that a first solve may add, for the contour and again for the gap.
@@ -21,10 +25,18 @@ class Effort:
     dimension: int
     gap: float  # of a certified row, relative to its value
     level: int = 0
+    needed: float = inf  # the lower bound that would certify the best set known
 
     def _allowed(self, value: float) -> float:
         gap = self.gap if self.level else max(self.gap, DEFAULT_GAP[self.dimension])
         return max(gap * value, NEGLIGIBLE_GAP)
+
+    def is_met(self, value: Integral, gap: float) -> bool:
+        """Collective. Whether a field with this value and this gap gives the bound that is needed."""
+        if self.needed <= 0:
+            return True
+        near = isfinite(self.needed) and gap < NEAR * self._allowed(self.needed)
+        return near and value.from_below(self.allowance(self.needed)) >= self.needed
 
     def aim(self, value: float) -> float:
         """The duality gap to reach."""

@@ -102,7 +102,7 @@ class BulkSolution(Sketch):
         return bound, amended(transport.field, transport.balancing, best, effort.allowance(value))
 
     def _bound(self, value: Integral, effort: Effort) -> float:
-        bound = value.from_below(effort.allowance(value.estimate))
+        bound = value.from_below(effort.allowance(effort.needed if 0 < effort.needed < np.inf else value.estimate))
         return float(np.clip(np.nan_to_num(bound), 0, min(self.state.problem.domain.classes.weights)))
 
 
@@ -125,19 +125,21 @@ class Bulk:
         self._first_delta, self._most_cells = 0.0, 0
         self._last: Sketch | None = None
 
-    def solve(self, epsilon: float, effort: int = 0) -> BulkSolution:
-        """Each further `effort` about halves the cells on the contour, and the duality gap, for this call only."""
+    def solve(self, epsilon: float, effort: int = 0, needed: float = np.inf) -> BulkSolution:
+        """Each further `effort` about halves the cells on the contour, and the duality gap, for this call only.
+
+        It leaves the gap once the lower bound reaches `needed`.
+        """
         if not isinstance(self._last, BulkSolution) or self._last.epsilon != epsilon:
             state = self._warm_start(epsilon) or self._cold_start(epsilon)
-            self._last = self._deepest = self._certified(state, epsilon, 0, None)
+            self._last = self._deepest = self._certified(state, epsilon, self._effort, None)
         solution = self._deepest if self._deepest and self._deepest.effort.level <= effort else self._last
         for level in range(solution.effort.level + 1, effort + 1):
-            solution = self._certified(solution.state, epsilon, level, solution.certificate)
-            self._deepest = solution
+            harder = replace(self._effort, level=level, needed=needed)
+            solution = self._deepest = self._certified(solution.state, epsilon, harder, solution.certificate)
         return solution
 
-    def _certified(self, state: State, epsilon: float, level: int, earlier: Certificate | None) -> BulkSolution:
-        effort = replace(self._effort, level=level)
+    def _certified(self, state: State, epsilon: float, effort: Effort, earlier: Certificate | None) -> BulkSolution:
         return BulkSolution.of(certified(state, epsilon, effort, self._first_delta, earlier), effort)
 
     def sketch(self, epsilon: float) -> Sketch:
