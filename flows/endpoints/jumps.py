@@ -38,7 +38,13 @@ def locate_jumps(line: Line, method: str, epsilons: Sequence[float]) -> list[Eve
             for half in halves:
                 yield from search(*half)
 
-    scan = np.union1d(np.linspace(0, max(epsilons, default=0), SCAN_STEPS + 1), epsilons).tolist()
+    last = max(epsilons, default=0)
+    # No set beats the constant classifier again once it has won, since every other set's value grows with ε.
+    settled = float(np.ptp(line.box))
+    while settled < last and not minimiser(settled).is_empty:
+        settled *= SCAN_STEPS
+    last = min(last, settled)
+    scan = np.union1d(np.linspace(0, last, SCAN_STEPS + 1), np.minimum(epsilons, last)).tolist()
     return [event for step in pairwise(scan) for event in search(*step)]
 
 

@@ -12,7 +12,7 @@ from flows.fem.bulk import Bulk, Sketch
 from flows.geometry.boundary import Boundary, length
 from flows.methods.answer import value
 from flows.methods.setting import Setting
-from flows.results import OK, Solution, is_certified
+from flows.results import NEGLIGIBLE_GAP, OK, Solution, is_certified
 from flows.risk import within_reach
 
 # Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
@@ -80,6 +80,8 @@ class Proposer:
             shape = self._bayes_row.boundary
             self._bayes = BayesSet(shape and self._setting.working(shape), solution.bayes_bound())
         bounds = {method: max(bound_of[method](), self._bayes_risk or self._bayes.least) for method in methods}
+        if "adversarial" in bounds and working < epsilon / self._setting.scale:  # all mass in the box can be paired
+            bounds["adversarial"] = max(min(self._setting.domain.classes.weights) - NEGLIGIBLE_GAP / 2, 0.0)
         if "perimeter" in bounds:
             self._certified[epsilon] = bounds["perimeter"] if solution.is_tight else None
         return Proposal(_contours(solution, methods), bounds, bayes=self._bayes), solution

@@ -16,6 +16,7 @@ from flows.methods.rivals import followed
 from flows.methods.separation import alike
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS, CurvatureEquation
 from flows.results import OK
+from flows.risk import within_reach
 
 MOST_EXTENSIONS = 3
 
@@ -32,7 +33,8 @@ class Search:
     @property
     def terms(self) -> tuple[float, float]:
         """The adversary's reach, and the weight of Per."""
-        return (self.epsilon, 0.0) if self.attacked else (0.0, self.epsilon)
+        epsilon = within_reach(self.epsilon, self.setting.domain.box)
+        return (epsilon, 0.0) if self.attacked else (0.0, epsilon)
 
     def _equation(self, near: Boundary) -> CurvatureEquation:
         domain = self.setting.domain.lowered_to(near.points)

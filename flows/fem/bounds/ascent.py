@@ -24,7 +24,8 @@ WIDTH, LEAST_WIDTH = 2.0, 0.02
 # A step changes s by about the width. So errors in q of these sizes, which put errors of ε/h times as much into
 # s/ρ, are first removed with a φ that wide.
 ERRORS = (0.1, 0.01)
-# Off the contour, φ is shifted so that no step asks more of |s|/ρ than this. Asking the impossible would do harm.
+# Off the contour, φ is shifted so that the steps leave s/ρ alone once it has this margin; on the flank of a sharp peak
+# they would only feed on the rule's error. Not so if ρ jumps, where the small cells need all the margin they can get.
 MOST_MARGIN = 0.4
 # The barycentric coordinates of the rule of degree 2.
 GAUSS = {d: (1 - 1 / np.sqrt(d + 2)) / (d + 1) + np.eye(d + 1) / np.sqrt(d + 2) for d in (2, 3)}
@@ -86,9 +87,10 @@ class Ascent:
             self._combine(stiffness(self.unknowns, self.matrices, widths, self.masses, len(self.pull))) + 1e-200
         )
         start, sliding = self.field.q[self.moving], self.field.sliding[self.moving]
-        labels = self.signs[mesh.cells[self.cells]]
-        uncut = np.ptp(labels, axis=1, keepdims=True) == 0
-        sources = self.sources + uncut * labels * np.maximum(widths - MOST_MARGIN * self.sizes, 0)
+        sources, labels = self.sources, self.signs[mesh.cells[self.cells]]
+        if not mesh.total(self.field.rough.sum()):
+            uncut = np.ptp(labels, axis=1, keepdims=True) == 0
+            sources = sources + uncut * labels * np.maximum(widths - MOST_MARGIN * self.sizes, 0)
         ahead, losses = self.change.copy(), []
         for step in range(BATCH * MOST_BATCHES):
             loss, gradient = loss_and_gradient(

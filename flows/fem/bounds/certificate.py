@@ -64,6 +64,8 @@ class Certificate:
         gaps = value.by_cell[1]
         cut, centres, areas = on_contour(mesh, state.height)
         rho = np.exp(state.problem.sample.log_rho[mesh.cells[cut]].mean(axis=1))
+        # A corner beyond the support says nothing of ρ on the contour.
+        rho[rho == 0] = np.exp(classes.log_rho(interpolate(mesh.points, mesh.cells[cut], centres)[rho == 0]))
         flux, _ = field.flux(cut, centres, rho, np.zeros((len(cut), mesh.dimension)))
         beside = mesh.cell_maxima(mesh.node_sums(grad_u.any(axis=1).astype(float))) > 0
         gap_off_contour = mesh.total(gaps[~beside].sum())

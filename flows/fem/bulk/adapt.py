@@ -19,6 +19,8 @@ STRAGGLERS = 0.05
 # A round for the gap refines the cells that hold this share of it. It has stalled if it leaves that much.
 REFINED_SHARE = 0.75
 STALLED = 0.85
+# With more effort, rounds go on after a stall while the mesh has less than this share of its budget.
+CHEAP_SHARE = 0.03
 # A round works on the whole mesh, so it refines this share of the cells at least.
 FEWEST_REFINED = 0.06
 # A round divides the gap by about this, so its ascent need aim no lower.
@@ -60,7 +62,8 @@ def certified(
             break
         delta = min(first_delta, DELTA_FACTOR * state.delta)
         certificate = certify(replace(state.refined(edges), delta=delta).solved(epsilon), last.gap)
-        stalls = stalls + 1 if certificate.gap > STALLED * last.gap else 0
+        dear = certificate.field.mesh.cell_count > effort.level * CHEAP_SHARE * effort.cells
+        stalls = stalls + 1 if dear and certificate.gap > STALLED * last.gap else 0
     if certificate is first or effort.is_met(certificate.value, certificate.gap):
         return certificate
     state = _resolved(certificate.state, epsilon, effort.level, limit + effort.cells)
