@@ -17,10 +17,9 @@ from flows.errors import InputError
 from flows.geometry.boundary import Boundary
 from flows.geometry.stretch import Stretch
 from flows.mobility import FLOWS, Mobility
-from flows.results import MINIMISERS, OK, Event, Solution
+from flows.results import DEFAULT_GAP, MINIMISERS, NEGLIGIBLE_GAP, OK, Event, Solution, is_certified
 
 NAMED_STOPS = 4  # in a status; the events list them all
-LARGEST_GAP = 1e-7  # between a minimiser's value and its lower bound; it is usually near 1e-13
 
 
 def solve_line(
@@ -51,7 +50,9 @@ def solve_line(
             solutions += [_flow_row(flow, epsilon, tolerance, stretch) for epsilon in epsilons]
             found = flow.events(epsilons)
         elif method in MINIMISERS:
-            solutions += [_minimiser_row(line, method, epsilon, tolerance, gap or 0.0) for epsilon in epsilons]
+            solutions += [
+                _minimiser_row(line, method, epsilon, tolerance, gap or DEFAULT_GAP[1]) for epsilon in epsilons
+            ]
             found = locate_jumps(line, method, epsilons)
         if method == "adversarial":
             branch = follow_branch(line, epsilons, found)
@@ -63,7 +64,7 @@ def solve_line(
 def _row(line: Line, method: str, epsilon: float, boundary: Boundary, errors: Floats, tolerance: float) -> Solution:
     error = float(errors[significant(line.classes, boundary.points[:, 0])].max(initial=0))
     status = OK if error <= tolerance else f"tolerance not met: an endpoint is uncertain by {error:.1e}"
-    if line.mass_error > LARGEST_GAP:
+    if line.mass_error > NEGLIGIBLE_GAP:
         status = f"unresolved density: its integrals are uncertain by {line.mass_error:.1e}"
     measures = measure_on_line(line.classes, boundary, epsilon)
     return Solution(method, epsilon, status, boundary, *measures, error_estimate=error)
@@ -87,7 +88,7 @@ def _minimiser_row(line: Line, method: str, epsilon: float, tolerance: float, ga
     row = _row(line, method, epsilon, boundary, objective.errors(boundary), tolerance)
     value, bound = row.adversarial_risk if method == "adversarial" else row.objective, objective.lower_bound()
     assert value is not None
-    certified = bool(0 <= value - bound <= max(gap * value, LARGEST_GAP))
+    certified = bound <= value and is_certified(value, bound, gap)
     if row.status == OK and not certified:
         row = replace(row, status=f"not certified: the value and the lower bound differ by {value - bound:.1e}")
     return replace(row, lower_bound=bound, certified=certified)

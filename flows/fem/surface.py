@@ -134,7 +134,10 @@ class SurfaceSystem:
         fem.assemble_vector(self._load.array, self._residual, coeffs={CELLS: self._packed})  # type: ignore[arg-type]  # a single-dispatch overload
         self._load.scatter_reverse(la.InsertMode.add)
         self._load.array[self._pinned] = 0
-        self._solver.solve(self._load.petsc_vec, self._answer.petsc_vec)
+        try:
+            self._solver.solve(self._load.petsc_vec, self._answer.petsc_vec)
+        except PETSc.Error as error:  # CHOLMOD raises on a singular matrix, where MUMPS gives a reason
+            raise SolverError(f"the linear solver on the boundary failed, with PETSc's code {error.ierr}") from error
         if self._solver.getConvergedReason() < 0:
             raise SolverError("the linear solver on the boundary did not converge")
         result = np.zeros(len(points))

@@ -109,8 +109,10 @@ def _box_distance(boxes: Floats, node: int, point: Vector) -> float:
 
 
 @numba.njit(cache=True)
-def nearest_facets(tree: FacetTree, points: Floats, facing: Floats, within: Floats) -> tuple[Ints, Floats]:
-    """For each point, the nearest facet (−1 if none is `within`) whose normal does not oppose `facing`, and where."""
+def nearest_facets(
+    tree: FacetTree, points: Floats, facing: Floats, within: Floats, cosine: float
+) -> tuple[Ints, Floats]:
+    """For each point, the nearest facet (−1 if none is `within`) with normal·facing ≥ `cosine`, and where on it."""
     corners, normals, ranges, boxes = tree.corners, tree.normals, tree.ranges, tree.boxes
     found, local = np.full(len(points), -1), np.zeros((len(points), 2))
     stack = np.empty(128, dtype=np.int64)
@@ -128,7 +130,7 @@ def nearest_facets(tree: FacetTree, points: Floats, facing: Floats, within: Floa
                 top += 2
                 continue
             for facet in range(ranges[node, 0], ranges[node, 1]):
-                if _dot(_row(normals, facet), _row(facing, query)) < 0:
+                if _dot(_row(normals, facet), _row(facing, query)) < cosine:
                     continue
                 origin = _corner(corners, facet, 0)
                 offset, u, t = _minus(point, origin), _minus(_corner(corners, facet, 1), origin), 0.0

@@ -60,12 +60,18 @@ def _spatial(points: Floats) -> Floats:
     return result
 
 
-def nearest(boundary: Boundary, points: Floats, facing: Floats | None = None, within: Floats | float = np.inf) -> Feet:
-    """The nearest points on a non-empty quadratic boundary; with `facing`, on the parts whose normal agrees with it."""
+def nearest(
+    boundary: Boundary,
+    points: Floats,
+    facing: Floats | None = None,
+    within: Floats | float = np.inf,
+    cosine: float = 0.0,
+) -> Feet:
+    """The nearest points on a non-empty quadratic boundary; with `facing`, where normal·facing ≥ `cosine`."""
     k = boundary.dimension - 1
     tree, order = _tree(boundary)
     wanted = np.zeros((len(points), 3)) if facing is None else _spatial(facing)
-    facets, flat = nearest_facets(tree, _spatial(points), wanted, np.zeros(len(points)) + within)
+    facets, flat = nearest_facets(tree, _spatial(points), wanted, np.zeros(len(points)) + within, cosine)
     cells, child = np.divmod(order[facets], len(CHILDREN[k]))
     start = np.einsum("pc,pck->pk", barycentric(flat[:, :k]), NODES[k][CHILDREN[k][child]])
     nodes = boundary.cells[cells]
@@ -80,6 +86,11 @@ def nearest(boundary: Boundary, points: Floats, facing: Floats | None = None, wi
     feet = np.einsum("pn,pnd->pd", weights, shape)
     distances = np.where(facets >= 0, length(points - feet), np.inf)
     return Feet(feet, distances, cells, nodes, weights, unit(area_vectors(tangents)))
+
+
+def widths(boundary: Boundary, points: Floats, normals: Floats, within: Floats | float) -> Floats:
+    """The distance from each point to a sheet that faces the other way, to about 30°; inf if none is `within`."""
+    return nearest(boundary, points, -normals, within, cosine=0.85).distances
 
 
 def _tangential_coordinates(tangents: Floats, vectors: Floats) -> Floats:

@@ -8,21 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
-from flows.errors import SolverError
 from flows.geometry.boundary import Boundary, length, unique_edges
 from flows.geometry.element import EDGES
 from flows.geometry.locator import nearest
-
-# Edge lengths grow by at most this much per unit of distance.
-GRADING = 0.35
-
-
-class RemeshError(SolverError):
-    """The remesher could not keep the shape, near `places` if they are known."""
-
-    def __init__(self, message: str, places: Floats | None = None) -> None:
-        super().__init__(message)
-        self.places = places
+from flows.geometry.mmg import GRADING, RemeshError, retriangulated
 
 
 def remeshed(boundary: Boundary, sizes: Floats, watched: Mask | None = None) -> Boundary:
@@ -125,10 +114,8 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
     probes, allowed = boundary.points[watched], 0.4 * sizes[watched]
     sizes = sizes[np.unique(source.cells)]
     source = source.compacted()
-    if not np.isfinite(source.points).all() or not np.isfinite(sizes).all():
-        raise RemeshError("the surface has coordinates that are not finite")
     for attempt in range(3):
-        result = _by_mmg(source, sizes)
+        result = retriangulated(source, sizes)
         edges, index = unique_edges(result.cells[:, EDGES[2]])
         pinched = result.points[np.unique(edges[np.bincount(index.ravel()) > 2])]
         # MMG flattens a tunnel or a neck that is narrower than the cells; smaller ones keep it.
@@ -142,22 +129,6 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
         away = KDTree(places).query(source.points)[0] if len(places) else 0
         sizes = graded(source, np.where(away < sizes, sizes / 2.5, sizes))
     raise RemeshError("the remesher changed the surface's topology", pinched if len(pinched) else None)
-
-
-def _by_mmg(surface: Boundary, sizes: Floats) -> Boundary:
-    from mmgpy._mmgpy import MmgMeshS
-
-    mesh = MmgMeshS(surface.points, surface.cells.astype(np.int32))
-    mesh["metric"] = sizes[:, None]
-    on_box_edges = np.flatnonzero(surface.on_walls.sum(axis=(1, 2)) > 1).astype(np.int32)
-    mesh.set_corners(on_box_edges)
-    mesh.set_required_vertices(on_box_edges)
-    # The sizes follow the curvature already, so MMG's own limit on the distance is left wide.
-    mesh.remesh(hausd=float(sizes.max()), hgrad=1 + GRADING, angle=0, verbose=-1)
-    result = replace(surface, points=mesh.get_vertices(), cells=mesh.get_triangles().astype(np.int64))
-    if not np.isfinite(result.points).all():
-        raise RemeshError("the remesher returned coordinates that are not finite")
-    return result.compacted()
 
 
 def euler_characteristic(boundary: Boundary) -> int:

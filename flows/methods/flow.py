@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from flows.errors import SolverError, TooFineError
+from flows.fem.laws import Contact, flow_law
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import centred
 from flows.methods.answer import Answer, status_of
@@ -13,15 +14,15 @@ from flows.methods.crossings import OPENING, self_crossings
 from flows.methods.discontinuities import JUMPS, jump_along, jump_near
 from flows.methods.gauge import Gauge
 from flows.methods.literal import ILL_POSED, LiteralTrajectory
-from flows.methods.meshing import from_polyhedron, resized, suits
+from flows.methods.meshing import resized, suits
+from flows.methods.polyhedron import from_polyhedron
 from flows.methods.separation import distances_to
 from flows.methods.setting import Setting
 from flows.methods.stationary import BayesEquation
 from flows.methods.trajectory import MOST_WORK, JumpReachedError, Trajectory
-from flows.mobility import FLOWS, Mobility
+from flows.mobility import Mobility
 from flows.results import OK, Event
 
-MOBILITIES = FLOWS
 # A run that aims at an error k times smaller achieves that in the limit; the estimate counts on k to this power.
 # Curves are cheap to refine, so they count on less.
 SAFE_POWER = {2: 1 / 2, 3: 2 / 3}
@@ -34,7 +35,7 @@ def time_unit(setting: Setting, mobility: Mobility) -> float:
 
 
 def follow(
-    setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float], extension: str = "ratio"
+    setting: Setting, method: str, origin: Boundary, epsilons: Sequence[float], extension: str
 ) -> Iterator[Answer]:
     """An answer for each of the increasing `epsilons`, which are in the data's units."""
     domain, margin = setting.domain, 3 * setting.tolerance
@@ -69,7 +70,7 @@ class _Runs:
         self.levels = 0
         # Coarser than this, a mesh is too far from the limit for its error to say much.
         accuracy = min(setting.tolerance / 2, 3e-3)
-        self.gauge = Gauge(setting.domain, accuracy)
+        self.gauge = Gauge(setting.domain, accuracy, flowing=True)
         self.start: Boundary | None = None  # of the latest run
         self.runs: list[Trajectory] = []
         self.failure: SolverError | None = None
@@ -79,26 +80,27 @@ class _Runs:
             self._advance(run, time)
         while True:
             error = self._error()
-            if error <= self.setting.tolerance or not self._worth_another_level(time):
-                return self._judged(time, error)
             near = min(error, 6 * self.gauge.accuracy if self.levels < 2 else np.inf) < 2.5 * self.setting.tolerance
-            self._add_level(time, 3 if near else 8)
+            gain = 3 if near else 8
+            if error <= self.setting.tolerance or not self._worth_another_level(time, gain):
+                return self._judged(time, error)
+            self._add_level(time, gain)
 
-    def _worth_another_level(self, time: float) -> bool:
+    def _worth_another_level(self, time: float, gain: float) -> bool:
         if isinstance(self.failure, TooFineError) or self.levels == MOST_LEVELS:
             return False
         if not self.runs:
             return True
         # Long after a stop, no accuracy can make the row `ok`.
         stopped = any(stop.epsilon < 0.9 * time for stop in self.runs[-1].stops)
-        return 8 * self.runs[-1].work < MOST_WORK / (20 if stopped else 1)
+        return gain * self.runs[-1].work < MOST_WORK / (100 if stopped else 1)
 
     def _add_level(self, time: float, gain: float) -> None:
         gauge = self.gauge = self.gauge.finer(gain if self.levels else 1)
         self.levels += 1
         span = self.runs[-1].first_span / np.sqrt(gain) if self.runs else np.inf
         try:
-            self.start = self._start(gauge, gain)
+            self.start = self._start(gauge, gain, time)
             run = self.trajectory(self.mobility, gauge, self.start, span=span)
         except SolverError as failure:
             self.failure = failure
@@ -107,11 +109,13 @@ class _Runs:
         self._advance(run, time)
         del self.runs[:-2]
 
-    def _start(self, gauge: Gauge, gain: float) -> Boundary:
+    def _start(self, gauge: Gauge, gain: float, time: float) -> Boundary:
         if self.origin.is_empty:
             return self.origin
         if self.setting.grid is None:
-            return from_polyhedron(self.origin, gauge)
+            at = Contact(gauge.domain, self.origin.points, self.origin.normals)
+            slowest = flow_law(self.mobility)(at).max() + 1e-300
+            return from_polyhedron(self.origin, gauge, np.sqrt(time / slowest))
         settle = BayesEquation(gauge.domain, gauge.accuracy).settle
         if self.start is not None and gain == 8:  # halving the cells is far quicker than remeshing
             halved = settle(centred(self.start.subdivided()), gauge)[0]
@@ -165,4 +169,4 @@ class _Runs:
             status = f"tolerance not met: {self.failure or 'finer runs would pass the limit on steps and cells'}"
         elif run.has_left_the_data:
             status = "tolerance not met: the boundary has moved out into the tails of the data"
-        return Answer(run.boundary, status, known, events)
+        return Answer(run.boundary, status, known, events, run.speed * self.setting.scale / unit)

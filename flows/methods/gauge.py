@@ -21,6 +21,7 @@ class Gauge:
     accuracy: float  # the error aimed at
     zoom: float = 1.0  # scales the limits on size that hold whatever the accuracy
     least_size: float = 0.0  # a crease that is rounded more finely than this stays unresolved
+    flowing: bool = False  # whether the boundary is followed in time, so that its creases round off by themselves
 
     def finer(self, gain: float) -> "Gauge":
         """For an error that is `gain` times smaller; it is of third order in the size."""

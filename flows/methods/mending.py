@@ -45,8 +45,14 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
         return boundary, changes
     importance = gauge.importance(boundary.points)
     thinnest = gauge.thinnest(boundary.points)
-    trouble, kind = trouble_of(boundary, thinnest * (gauge.least_size == 0))
-    if len(trouble) and boundary.dimension == 3 and (smoothed := _ironed_out(boundary, gauge, trouble, thinnest)):
+    # Far in the tails it is the walls that make creases, and they go on sharpening them.
+    rounding = gauge.flowing & (importance > gauge.accuracy)
+    trouble, kind = trouble_of(boundary, thinnest * (gauge.least_size == 0), rounding)
+    if (
+        len(trouble)
+        and boundary.dimension == 3
+        and (smoothed := _ironed_out(boundary, gauge, trouble, thinnest, rounding))
+    ):
         boundary, trouble = smoothed, trouble[:0]
     if not len(trouble):
         try:
@@ -55,7 +61,7 @@ def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Bound
             worst = boundary.cells[np.argmin(qualities(boundary))]
             trouble = worst if error.places is None else nearest(boundary, error.places).nodes.ravel()
     if not gauge.least_size:  # what is nearly as thin goes in the same operation
-        trouble = np.union1d(trouble, np.flatnonzero(pinching(boundary) * thinnest > 0.75))
+        trouble = np.union1d(trouble, pinching(boundary, thinnest / 0.75, rounding))
     sheets = touching_sheets(boundary) if not gauge.least_size else trouble[:0]
     trouble = np.union1d(trouble, sheets)
     # Cells that were refined for accuracy stay small.
@@ -113,14 +119,14 @@ def dropped(boundary: Boundary, vanished: Mask, gauge: Gauge) -> tuple[Boundary,
     return without_small_components(boundary, vanished), changes
 
 
-def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats) -> Boundary | None:
+def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats, rounding: Mask) -> Boundary | None:
     """Folds and creases in the tails need no surgery. None if smoothing moves what matters, or does not cure them."""
     smooth, importance = surface, gauge.importance(surface.points)
     for _ in range(4):
         smooth = ironed(smooth, trouble)
         if (length(smooth.points - surface.points) * importance).max() > gauge.accuracy:
             break
-        trouble = trouble_of(smooth, thinnest * (gauge.least_size == 0))[0]
+        trouble = trouble_of(smooth, thinnest * (gauge.least_size == 0), rounding)[0]
         if not len(trouble):
             return smooth
     return None

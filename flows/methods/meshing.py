@@ -1,14 +1,12 @@
 """Meshes of the sizes that a gauge asks for."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats
 from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
-from flows.geometry.curving import centred, faired, projected
+from flows.geometry.curving import faired, projected
 from flows.geometry.locator import nearest
 from flows.geometry.remesh import RemeshError, remeshed
 from flows.geometry.roughness import qualities
@@ -18,6 +16,7 @@ from flows.methods.gauge import Gauge
 MOST_CELLS = {2: 20_000, 3: 400_000}
 # Cell size over the size wanted, for most cells and for all. A fresh surface mesh has 1.45 and 2.
 LARGEST_EXCESS = {2: (1.4, 1.9), 3: (1.65, 2.5)}
+QUALITY, FAR_QUALITY = 0.3, 0.06  # the least of a cell; the second far in the tails of a flow
 
 
 def cells_needed(boundary: Boundary, sizes: Floats) -> float:
@@ -40,16 +39,18 @@ def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Bounda
         return boundary
     importance = gauge.importance(boundary.points)
     sizes = gauge.sizes(boundary, importance) if smooth else gauge.first_sizes(boundary, importance, passes=0)
-    return boundary if suits(boundary, sizes) else resized(boundary, sizes)
+    # MMG leaves some poor cells at the walls, and would be called for them after every step.
+    far = gauge.flowing & (importance[boundary.cells].max(axis=1) < gauge.accuracy**2)
+    return boundary if suits(boundary, sizes, least=np.where(far, FAR_QUALITY, QUALITY)) else resized(boundary, sizes)
 
 
-def suits(boundary: Boundary, sizes: Floats, surplus: float = 2.0) -> bool:
+def suits(boundary: Boundary, sizes: Floats, surplus: float = 2.0, least: Floats | float = QUALITY) -> bool:
     """Whether the cells are well shaped, small enough, and at most `surplus` times as many as needed."""
     excess = boundary.cell_sizes / sizes[boundary.cells].mean(axis=1)
     usual, worst = LARGEST_EXCESS[boundary.dimension]
     fits = np.mean(excess > usual) < 0.02 and excess.max() < worst and excess.min() > 0.08
     few = len(boundary.cells) < surplus * cells_needed(boundary, sizes) + 30
-    return bool(fits and few and qualities(boundary).min() > 0.3)
+    return bool(fits and few and (qualities(boundary) > least).all())
 
 
 def from_contour(contour: Boundary, gauge: Gauge) -> Boundary:
@@ -74,20 +75,3 @@ def from_rough(contour: Boundary, sizes: Floats, gauge: Gauge, retries: int = 2)
     sizes = np.append(sizes, shape.node_means(sizes[contour.cells].mean(axis=1))[len(sizes) :])
     plainer = recontoured(shape, sizes, sizes / 2, trouble)
     return from_rough(plainer, nearest(shape, plainer.points).least(sizes), gauge, retries - 1)
-
-
-def from_polyhedron(start: Boundary, gauge: Gauge) -> Boundary:
-    """A mesh of a user's polygon or polyhedron, which may have slivers and creases."""
-    # Rounding a crease over a length h is like starting at a time of about h²/10.
-    gauge = replace(gauge, least_size=0.45 * np.sqrt(gauge.accuracy))
-    mesh = start
-    # Long, thin cells hide their curvature; it shows once they are regular.
-    for passes in (1, 0, 0):
-        sizes = gauge.first_sizes(mesh, gauge.importance(mesh.points), passes)
-        if passes:
-            sizes = np.minimum(sizes, np.maximum(mesh.node_means(mesh.cell_sizes), gauge.least_size))
-        check_size(cells_needed(mesh, sizes), mesh.dimension)
-        rounded = faired(remeshed(mesh, sizes, watched=np.ones(len(sizes), dtype=bool)))
-        exact = projected(rounded, start)
-        mesh = exact.moved(np.where((exact.kinks > 0.4)[:, None], rounded.points, exact.points))
-    return centred(mesh)

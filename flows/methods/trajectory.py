@@ -23,7 +23,7 @@ from flows.results import Event
 # A step's estimate is the error of a method one order lower, and diffusion damps what is left of it.
 STEP_SLACK = 12
 MOST_STEPS = 20_000
-MOST_WORK = 4_000_000
+MOST_WORK = 20_000_000  # cells times steps: about ten minutes
 
 
 class JumpReachedError(TooFineError):

@@ -5,12 +5,13 @@ import numpy as np
 from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.grid import regions
-from flows.geometry.locator import nearest, self_intersections
+from flows.geometry.locator import nearest, self_intersections, widths
 from flows.geometry.roughness import qualities, turning
 
 VANISHING, PINCH, MERGER = "a component vanishes", "a neck pinches", "two parts merge"
 AT_WALL = "a rim meets or leaves a wall"
 THIN_GAP = 1.2  # in cell sizes; what is left of a gap must be wide enough to mesh
+NECK_WIDTH = 3  # in radii: the far side of a neck is two away, and its flanks a little more
 
 
 def is_sound(boundary: Boundary) -> bool:
@@ -22,17 +23,23 @@ def beyond_walls(boundary: Boundary) -> Mask:
     return length(boundary.points - np.clip(boundary.points, *boundary.box.T)) > 1e-9
 
 
-def pinching(boundary: Boundary) -> Floats:
-    """The curvature, less so at a tip: that draws back by itself, as the stumps of a neck do."""
+def pinching(boundary: Boundary, thinnest: Floats, rounding: Mask) -> Ints:
+    """The nodes with a radius of curvature under `thinnest`. Where creases are `rounding` off, only necks count."""
     curvature = turning(boundary)
-    return np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
+    # A tip draws back by itself, as the stumps of a neck do.
+    sharpness = np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
+    nodes = np.flatnonzero(sharpness * thinnest > 1)
+    if not rounding[nodes].any():
+        return nodes
+    across = widths(boundary, boundary.points[nodes], boundary.normals[nodes], NECK_WIDTH * thinnest[nodes])
+    return nodes[np.isfinite(across) | ~rounding[nodes]]
 
 
-def trouble_of(boundary: Boundary, thinnest: Floats) -> tuple[Ints, str]:
+def trouble_of(boundary: Boundary, thinnest: Floats, rounding: Mask) -> tuple[Ints, str]:
     """The nodes that no remeshing can put right, and what happens at the first kind of them."""
     kinds = {
         AT_WALL: np.flatnonzero(beyond_walls(boundary)),
-        PINCH: np.flatnonzero(pinching(boundary) * thinnest > 1),
+        PINCH: pinching(boundary, thinnest, rounding),
         MERGER: np.append(self_intersections(boundary), boundary.cells[qualities(boundary) < 0, 0]),
     }
     first = next((kind for kind, nodes in kinds.items() if len(nodes)), PINCH)

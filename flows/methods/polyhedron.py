@@ -1,0 +1,62 @@
+"""A mesh on which to start the flow of a user's polygon or polyhedron, with its sharp edges, slivers and noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flows.arrays import Floats
+from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
+from flows.geometry.curving import centred, faired, projected
+from flows.geometry.element import EDGES, gauss_rule
+from flows.geometry.locator import nearest, widths
+from flows.geometry.remesh import graded, remeshed
+from flows.geometry.splitting import with_short_edges
+from flows.methods.gauge import Gauge
+from flows.methods.meshing import cells_needed, check_size
+
+# MMG reads a triangle as a curved patch, which bulges in proportion to its length. The mesh is 2 long.
+FIRST_SIZE = 0.15
+FINEST = 8  # in accuracies: a crease is then right at any time
+RIGHT_ANGLE = np.pi / 4  # the kink at a right-angled edge
+
+
+def from_polyhedron(start: Boundary, gauge: Gauge, blur: float) -> Boundary:
+    """`blur` is the distance over which the flow has smoothed the shape by the time that it is first looked at."""
+    # A crease on cells of size h is off by an area of about h²/10, which by then has spread over a width of 3.5 blur.
+    crease = max(min(np.sqrt(20 * gauge.accuracy * blur), gauge.zoom * blur), FINEST * gauge.accuracy)
+    mesh = replace(start, cells=start.corners).compacted()
+    mesh = (mesh if mesh.dimension == 2 else with_short_edges(mesh, FIRST_SIZE)).quadratic()
+    # Long, thin cells hide where the creases are; that shows once they are regular.
+    for size in (max(crease, FIRST_SIZE / 3), crease):
+        sizes = _sizes(mesh, gauge, size)
+        check_size(cells_needed(mesh, sizes), mesh.dimension)
+        flat = remeshed(mesh, sizes, watched=np.ones(len(sizes), dtype=bool))
+        mesh = _balanced(centred(faired(flat.moved(projected(flat, start).points[: len(flat.points)]))), start)
+    return mesh
+
+
+def _balanced(mesh: Boundary, shape: Boundary) -> Boundary:
+    """Rounding cuts volume off every convex crease, and the flow would never make that up. Give it back nearby."""
+    local, weights = gauss_rule(mesh.dimension - 1, 2)
+    for _ in range(2):
+        points = mesh.interpolate(mesh.points, local).reshape(-1, mesh.dimension)
+        areas = mesh.area_vectors(local)
+        normals = unit(areas).reshape(points.shape)
+        gaps = dot(nearest(shape, points, normals).points - points, normals).reshape(len(mesh.cells), -1)
+        rise = mesh.node_means(gaps * length(areas) @ weights) / mesh.node_means(length(areas) @ weights)
+        ends = rise[mesh.cells[:, EDGES[mesh.dimension - 1]]]
+        rise[mesh.cells[:, mesh.dimension :]] = ends.mean(axis=2)
+        rise[mesh.rim] = 0
+        mesh = mesh.moved(mesh.points + rise[:, None] * mesh.normals)
+    return mesh
+
+
+def _sizes(mesh: Boundary, gauge: Gauge, crease: float) -> Floats:
+    # The rim of a thin part stays as sharp as the part is thin.
+    corners = mesh.points[mesh.corners]
+    normals = unit(area_vectors(corners[:, 1:] - corners[:, :1]))
+    across = widths(mesh, corners.mean(axis=1), normals, 3 * crease / gauge.zoom)
+    finest = np.full(len(mesh.points), crease)
+    np.minimum.at(finest, mesh.cells, np.maximum(gauge.zoom * across / 3, 3 * gauge.accuracy)[:, None])
+    smooth = gauge.first_sizes(mesh, gauge.importance(mesh.points), passes=0)
+    return graded(mesh, np.maximum(finest, np.minimum(smooth, finest * np.sqrt(RIGHT_ANGLE / (mesh.kinks + 1e-9)))))
