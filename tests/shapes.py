@@ -60,3 +60,10 @@ def distance_to_reference(points, entry):
     cos, sin = np.cos(angle[:, None] * k), np.sin(angle[:, None] * k)
     radius, slope = cos @ entry["cos"] + sin @ entry["sin"], cos @ (k * entry["sin"]) - sin @ (k * entry["cos"])
     return np.abs((np.linalg.norm(points, axis=1) - radius) * radius / np.hypot(radius, slope)).max()
+
+
+def enclosed_volume(boundary):
+    """Or the area, within a curve."""
+    local, weights = gauss_rule(boundary.dimension - 1, 3)
+    moments = (boundary.interpolate(boundary.points, local) * boundary.area_vectors(local)).sum(axis=2)
+    return (moments @ weights).sum() / boundary.dimension

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
-from shapes import ROOT, dense_points, gaussians, level_set, named_case, pair, promised_points
+from shapes import ROOT, dense_points, enclosed_volume, gaussians, level_set, named_case, pair, promised_points
 
 import flows
-from flows.geometry.element import gauss_rule
 from flows.geometry.locator import nearest, self_intersections
 from flows.geometry.remesh import euler_characteristic
 
@@ -17,11 +16,6 @@ SQUARE = [[-1, 1], [-1, 1]]
 
 def classical_flow(name, times, **options):
     return flows.solve(flows.Case(None, times, start=flows.read_boundary(ROOT / "meshes" / name), **options))
-
-
-def enclosed_area(curve):
-    local, weights = gauss_rule(1, 3)
-    return ((curve.interpolate(curve.points, local) * curve.area_vectors(local)).sum(axis=2) @ weights).sum() / 2
 
 
 def test_a_sphere_shrinks_and_vanishes():
@@ -39,7 +33,7 @@ def test_a_non_convex_curve_loses_area_at_the_rate_two_pi():
     start, *rows = classical_flow("flower.obj", [0.02, 0.1, 0.3]).solutions
     for row in rows:
         assert row.status == "ok"
-        assert enclosed_area(start.boundary) - enclosed_area(row.boundary) == pytest.approx(
+        assert enclosed_volume(start.boundary) - enclosed_volume(row.boundary) == pytest.approx(
             2 * np.pi * row.epsilon, abs=2e-3
         )
 

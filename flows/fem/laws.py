@@ -12,6 +12,9 @@ from flows.domain import Domain
 from flows.geometry.boundary import dot
 from flows.mobility import Mobility
 
+# In log ρ below its floor: where a flow starts to slow down, and how much deeper it is slowest.
+FREE_DEPTH, RESTING_DEPTH = 3, 30
+
 
 @dataclass(frozen=True)
 class Contact:
@@ -72,14 +75,21 @@ def flow_law(mobility: Mobility) -> Law:
         values = mobility.at(at.sample, at.normals)
         match mobility:
             case Mobility.RATIO:
-                # Where there is no mass there may be no gradient, and the boundary would jump to a minimal surface.
-                return values + (1 - at.share)
+                return values + _tail_drag(at)
             case Mobility.LITERAL:
                 return np.sqrt(np.sqrt(np.square(np.maximum(values, 0) ** 2) + np.square(_literal_floor(at) ** 2)))
             case Mobility.UNIT:
                 return values
 
     return law
+
+
+def _tail_drag(at: Contact) -> Floats:
+    """Added to μ below the floor of ρ. With no mass there may be no gradient, and the speed would have no bound."""
+    if at.domain.classes.support is not None:
+        return 1 - at.share
+    # Far out the boundary all but rests; moving, it would only sharpen the corners of its pinned rim.
+    return 1 - at.share + np.clip(at.domain.log_floor - at.sample.log_rho - FREE_DEPTH, 0, RESTING_DEPTH) ** 2
 
 
 def _literal_floor(at: Contact) -> Floats:

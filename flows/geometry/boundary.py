@@ -233,6 +233,13 @@ class Boundary:
         result[nodes] = np.abs(self.points[nodes, :, None] - self.box) <= slack
         return result
 
+    @property
+    def rim_corners(self) -> Ints:
+        """The nodes at which the rim of a surface crosses an edge of the box, joins one or leaves one."""
+        walls = self.on_walls.reshape(len(self.points), -1)
+        turns = self.rim[(walls[self.rim[:, 0]] != walls[self.rim[:, 1]]).any(axis=1), :2]
+        return np.unique(turns[walls.sum(axis=1)[turns] > 1])
+
 
 def unique_edges(ends: Ints) -> tuple[Ints, Ints]:
     """The distinct edges (e, 2) among node pairs (…, 2), and the index of each pair among them."""

@@ -29,9 +29,9 @@ def retriangulated(surface: Boundary, sizes: Floats) -> Boundary:
         raise RemeshError("the surface has coordinates that are not finite")
     mesh = MmgMeshS(surface.points, surface.cells.astype(np.int32))
     mesh["metric"] = sizes[:, None]
-    on_box_edges = np.flatnonzero(surface.on_walls.sum(axis=(1, 2)) > 1).astype(np.int32)
-    mesh.set_corners(on_box_edges)
-    mesh.set_required_vertices(on_box_edges)
+    corners = surface.rim_corners.astype(np.int32)
+    mesh.set_corners(corners)
+    mesh.set_required_vertices(corners)
     # The sizes follow the curvature already, so MMG's own limit on the distance is left wide.
     try:
         sheltered(lambda: mesh.remesh(hausd=float(sizes.max()), hgrad=1 + GRADING, angle=0, verbose=-1))

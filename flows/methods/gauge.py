@@ -13,6 +13,8 @@ from flows.geometry.roughness import curvature_slope, smoothed_normals, turning
 
 # The most that the normal turns across a cell, by dimension: where the tolerance applies, and in the tails.
 TURN = {2: (0.25, 0.4), 3: (0.6, 0.8)}
+# A flow cuts a neck at this radius times ∛accuracy, like the cells. Each halving of it costs some 30 steps.
+NECK = 0.08
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Gauge:
         finest = self.domain.classes.landmarks.finest
         # A moving neck of radius r has only r²/2 to live; a given shape counts down to the accuracy.
         pinches = self.domain.dimension == 3 and not self.least_size
-        core = min(0.15 * np.sqrt(self.accuracy) if pinches else self.accuracy, finest / 20)
+        neck = NECK * np.cbrt(self.accuracy) if self.flowing else 0.15 * np.sqrt(self.accuracy)
+        core = min(neck if pinches else self.accuracy, finest / 20)
         # The drift alone bends a moving boundary to a radius of about 1/|∇log ρ̃|; that is no neck.
         slope = np.minimum(30 * at.share, 1) * length(at.sample.grad_log_rho) * (self.least_size == 0)
         return np.minimum(core / importance ** (2 / 3), 1 / np.maximum(3 * slope, min(3 / finest, 20)))

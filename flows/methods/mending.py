@@ -38,20 +38,26 @@ class Change:
     matters: bool  # whether it happens where the tolerance applies
 
 
-def mended(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> tuple[Boundary, list[Change]]:
-    """Remove what has vanished, cut necks, join what overlaps, and remesh if needed."""
+def mended(
+    boundary: Boundary, gauge: Gauge, smooth: bool = True, easing: Mask | None = None
+) -> tuple[Boundary, list[Change]]:
+    """Remove what has vanished, cut necks, join what overlaps, and remesh if needed.
+
+    `easing` nodes have just lost curvature, as the stumps of a neck do, and are not cut.
+    """
     boundary, changes = _without_vanished(_kept_in_box(boundary, gauge), gauge)
     if boundary.is_empty:
         return boundary, changes
     importance = gauge.importance(boundary.points)
     thinnest = gauge.thinnest(boundary.points)
-    # Far in the tails it is the walls that make creases, and they go on sharpening them.
+    # Far in the tails a flow all but rests, and its creases stay.
     rounding = gauge.flowing & (importance > gauge.accuracy)
-    trouble, kind = trouble_of(boundary, thinnest * (gauge.least_size == 0), rounding)
+    necks = thinnest * (gauge.least_size == 0) * (True if easing is None or changes else ~easing)
+    trouble, kind = trouble_of(boundary, necks, rounding)
     if (
         len(trouble)
         and boundary.dimension == 3
-        and (smoothed := _ironed_out(boundary, gauge, trouble, thinnest, rounding))
+        and (smoothed := _ironed_out(boundary, gauge, trouble, necks, rounding))
     ):
         boundary, trouble = smoothed, trouble[:0]
     if not len(trouble):
@@ -126,7 +132,7 @@ def _ironed_out(surface: Boundary, gauge: Gauge, trouble: Ints, thinnest: Floats
         smooth = ironed(smooth, trouble)
         if (length(smooth.points - surface.points) * importance).max() > gauge.accuracy:
             break
-        trouble = trouble_of(smooth, thinnest * (gauge.least_size == 0), rounding)[0]
+        trouble = trouble_of(smooth, thinnest, rounding)[0]
         if not len(trouble):
             return smooth
     return None

@@ -10,12 +10,12 @@ from flows.geometry.curving import centred, faired, projected
 from flows.geometry.element import EDGES, gauss_rule
 from flows.geometry.locator import nearest, widths
 from flows.geometry.remesh import graded, remeshed
-from flows.geometry.splitting import with_short_edges
+from flows.geometry.splitting import split_where_long
 from flows.methods.gauge import Gauge
 from flows.methods.meshing import cells_needed, check_size
 
-# MMG reads a triangle as a curved patch, which bulges in proportion to its length. The mesh is 2 long.
-FIRST_SIZE = 0.15
+# MMG reads a triangle as a curved patch, which bulges in proportion to its length. None is longer than this many sizes.
+LONGEST = 2.5
 FINEST = 8  # in accuracies: a crease is then right at any time
 RIGHT_ANGLE = np.pi / 4  # the kink at a right-angled edge
 
@@ -24,15 +24,17 @@ def from_polyhedron(start: Boundary, gauge: Gauge, blur: float) -> Boundary:
     """`blur` is the distance over which the flow has smoothed the shape by the time that it is first looked at."""
     # A crease on cells of size h is off by an area of about h²/10, which by then has spread over a width of 3.5 blur.
     crease = max(min(np.sqrt(20 * gauge.accuracy * blur), gauge.zoom * blur), FINEST * gauge.accuracy)
-    mesh = replace(start, cells=start.corners).compacted()
-    mesh = (mesh if mesh.dimension == 2 else with_short_edges(mesh, FIRST_SIZE)).quadratic()
-    # Long, thin cells hide where the creases are; that shows once they are regular.
-    for size in (max(crease, FIRST_SIZE / 3), crease):
-        sizes = _sizes(mesh, gauge, size)
-        check_size(cells_needed(mesh, sizes), mesh.dimension)
-        flat = remeshed(mesh, sizes, watched=np.ones(len(sizes), dtype=bool))
-        mesh = _balanced(centred(faired(flat.moved(projected(flat, start).points[: len(flat.points)]))), start)
-    return mesh
+    flat = replace(start, cells=start.corners).compacted()
+    while True:
+        exact = flat.quadratic()
+        sizes = _sizes(exact, gauge, crease)
+        if (finer := split_where_long(flat, LONGEST * sizes)) is flat:
+            break
+        check_size(len(finer.cells) - len(start.cells), start.dimension)
+        flat = finer
+    check_size(cells_needed(exact, sizes), start.dimension)
+    flat = remeshed(exact, sizes)
+    return _balanced(centred(faired(flat.moved(projected(flat, start).points[: len(flat.points)]))), start)
 
 
 def _balanced(mesh: Boundary, shape: Boundary) -> Boundary:
@@ -42,7 +44,8 @@ def _balanced(mesh: Boundary, shape: Boundary) -> Boundary:
         points = mesh.interpolate(mesh.points, local).reshape(-1, mesh.dimension)
         areas = mesh.area_vectors(local)
         normals = unit(areas).reshape(points.shape)
-        gaps = dot(nearest(shape, points, normals).points - points, normals).reshape(len(mesh.cells), -1)
+        feet = nearest(shape, points, normals, np.repeat(mesh.cell_sizes / 2, len(local)))
+        gaps = (dot(feet.points - points, normals) * np.isfinite(feet.distances)).reshape(len(mesh.cells), -1)
         rise = mesh.node_means(gaps * length(areas) @ weights) / mesh.node_means(length(areas) @ weights)
         ends = rise[mesh.cells[:, EDGES[mesh.dimension - 1]]]
         rise[mesh.cells[:, mesh.dimension :]] = ends.mean(axis=2)

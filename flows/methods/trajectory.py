@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from flows.arrays import Floats, Mask
-from flows.domain import LOG_DECLINE, Domain
+from flows.domain import Domain
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import flow_law
 from flows.fem.motion import moving
@@ -48,11 +48,11 @@ class Trajectory:
     steps: int = 0
     work: int = 0  # cells times steps
     first_domain: Domain = field(init=False)
-    first_peak: float = field(init=False)
+    began_in_the_data: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.first_domain = self.gauge.domain
-        self.first_peak = self.first_domain.around(self.boundary.points).log_peak
+        self.began_in_the_data = self._is_in_the_data(self.boundary.points)
         self.speed = np.zeros(len(self.boundary.points))
 
     def stopped(self, boundary: Boundary) -> Mask:
@@ -62,15 +62,16 @@ class Trajectory:
     @property
     def has_ended(self) -> bool:
         """Whether the flow has stopped wherever it matters."""
-        moving = self.boundary.points[~self.stopped(self.boundary)]
-        domain = self.gauge.domain
-        return bool(self.stops) and not (domain.classes.log_rho(moving) >= domain.log_promised).any()
+        return bool(self.stops) and not self._is_in_the_data(self.boundary.points[~self.stopped(self.boundary)])
 
     @property
     def has_left_the_data(self) -> bool:
-        """Whether the whole boundary has drifted to where the floor under ρ begins to tell."""
-        lowest = self.first_domain.log_peak - LOG_DECLINE
-        return not self.events and self.gauge.domain.log_peak <= lowest < self.first_peak
+        """Whether the whole boundary has drifted out of the promised part."""
+        return self.began_in_the_data and not self.events and not self._is_in_the_data(self.boundary.points)
+
+    def _is_in_the_data(self, points: Floats) -> bool:
+        domain = self.first_domain.around(self.boundary.points)
+        return bool((domain.classes.log_rho(points) >= domain.log_promised).any())
 
     def advance(self, end: float) -> None:
         while self.time < end and not self.boundary.is_empty and not self.has_ended:
@@ -98,7 +99,7 @@ class Trajectory:
                 raise TooFineError("the flow needs more steps and cells than the limit")
             if self._halts(end):
                 return
-            if self.span < 1e-13 * end:
+            if self.span < 1e-14 * self.time + 1e-30 * end:
                 raise SolverError(f"the steps became too small after {self.steps} of them")
             fastest = float((np.abs(self.speed) / limit).max())
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
@@ -121,7 +122,7 @@ class Trajectory:
         self.first_span = self.first_span if self.time else span
         self.time = end if count == 1 else self.time + span
         self._move(step, span)
-        self._mend(step, end)
+        self._mend(base, step, end)
 
     def _halts(self, end: float) -> bool:
         """Whether a component has just been stopped, in place of the next attempt at a step."""
@@ -129,14 +130,18 @@ class Trajectory:
 
     def _move(self, step: Step, span: float) -> None:
         self.boundary = step.boundary
-        self.gauge = replace(self.gauge, domain=self.first_domain.around(step.boundary.points))
+        # The promised part follows the boundary downhill, and the floor under ρ must keep its distance.
+        domain = self.first_domain.around(step.boundary.points)
+        decline = max(min(self.first_domain.log_peak, 0) - domain.log_peak, 0)
+        self.gauge = replace(self.gauge, domain=replace(domain, log_floor=domain.log_floor - decline))
 
-    def _mend(self, step: Step, end: float) -> None:
+    def _mend(self, base: Boundary, step: Step, end: float) -> None:
         moved = step.boundary
         lives = self._lives(moved, step.speed)
         doomed = 2 * lives < end - self.time
         living, last_changes = dropped(moved, doomed, self.gauge)
-        self.boundary, changes = mended(living, self.gauge)
+        easing = turning(moved) < turning(base) if living is moved else None
+        self.boundary, changes = mended(living, self.gauge, easing=easing)
         for change, delay in zip(last_changes + changes, [*lives[doomed], *np.zeros(len(changes))], strict=True):
             if change.matters:
                 self.events.append(Event(self.mobility.method, self.time + delay, change.kind, change.place))
@@ -149,6 +154,8 @@ class Trajectory:
         # With V proportional to H, the radius H/Σκ² goes to 0 like the square root of the time left.
         curvature = turning(boundary)
         lives = boundary.mean_curvature / (2 * curvature**2 * np.where(speed == 0, np.nan, -speed))
-        collapsing = (lives > 0) & (curvature * self.gauge.thinnest(boundary.points) > 1 / 11)
+        # At a critical point of log(f₁/f₀) the end comes faster still, and the steps could not follow it.
+        small = (curvature * self.gauge.thinnest(boundary.points) > 1 / 11) | (lives < self.gauge.accuracy / 10)
+        collapsing = (lives > 0) & small
         lives = np.where(collapsing & ~boundary.on_walls.any(axis=(1, 2)), lives, np.inf)
         return boundary.component_means(lives)

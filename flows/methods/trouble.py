@@ -28,6 +28,8 @@ def pinching(boundary: Boundary, thinnest: Floats, rounding: Mask) -> Ints:
     curvature = turning(boundary)
     # A tip draws back by itself, as the stumps of a neck do.
     sharpness = np.where(np.abs(boundary.mean_curvature) > 1.1 * curvature, curvature / 3, curvature)
+    if boundary.dimension == 3:  # a corner of the rim is as sharp as its cells are small, whatever is cut
+        sharpness[boundary.cells[np.isin(boundary.corners, boundary.rim_corners).any(axis=1)]] = 0
     nodes = np.flatnonzero(sharpness * thinnest > 1)
     if not rounding[nodes].any():
         return nodes
