@@ -29,7 +29,9 @@ def meridian_flow(classes, radii, x, end):
         return r.min() - 0.01
 
     pinched.terminal = True
-    return solve_ivp(rate, (0, end), np.array(radii), "LSODA", events=pinched, dense_output=True, rtol=1e-7, lband=1, uband=1)
+    return solve_ivp(
+        rate, (0, end), np.array(radii), "LSODA", events=pinched, dense_output=True, rtol=1e-7, lband=1, uband=1
+    )
 
 
 def test_a_neck_pinches_when_a_surface_of_revolution_says(tmp_path):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from flows.arrays import Floats
-from flows.geometry.boundary import Boundary, area_vectors, dot, length
-from flows.geometry.element import NODES
+from flows.geometry.boundary import Boundary
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +49,3 @@ class Stretch:
             return boundary
         points, walls = ((values - self.centre) / self.scale for values in (boundary.points, boundary.box.T))
         return replace(boundary, points=points, box=walls.T)
-
-    def mean_curvature(self, boundary: Boundary) -> Floats:
-        """H of the image of a quadratic boundary, whose own cells may be too slender to give it."""
-        if self.is_identity or boundary.dimension == 1:
-            return boundary.mean_curvature
-        nodes = NODES[boundary.dimension - 1]
-        # With S = diag(scale), tangents become St, and the normal ν = S⁻¹n / |S⁻¹n| turns by S⁻¹dn / |S⁻¹n| along them.
-        tangents = boundary.differentiate(boundary.points, nodes) * self.scale
-        turning = boundary.differentiate(boundary.normals, nodes) / self.scale
-        # The parallel surface x + tν has the area vector a·(1 + tH + t²K).
-        area, change = area_vectors(tangents), area_vectors(tangents + turning) - area_vectors(tangents - turning)
-        unscaled = boundary.node_means(dot(change, area) / (2 * dot(area, area)))
-        return unscaled / length(boundary.normals / self.scale)
