@@ -135,3 +135,21 @@ def test_a_set_that_was_not_solved_and_the_tails_get_no_law(frame):
     assert tails.any() and fields["mean_curvature"][tails] == pytest.approx(own[tails], abs=1e-12)
     unsolved = replace(row, status="not converged: the boundary did not come to rest", error_estimate=None)
     assert frame(unsolved, case)[1]["mean_curvature"] == pytest.approx(own, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "extension", "accuracy"),
+    [("bean2", "ratio", 2e-3), ("bean2", "literal", 2e-3), ("peanut3", "ratio", 2e-2)],
+)
+def test_a_flows_curvature_follows_from_its_speed(frame, name, extension, accuracy):
+    case = named_case(name, epsilon=[0.05], methods=["flow"], extension=extension)
+    row = flows.solve(case).solutions[1]
+    points, fields = frame(row, case)
+    curvature = exact_shape(points, reference(name, "flow" if extension == "ratio" else "flow, literal", 0.05))[1]
+    assert np.abs(fields["mean_curvature"] - curvature).max() < accuracy
+
+
+def test_a_circle_under_curvature_flow_has_the_speed_of_its_radius(frame):
+    case = flows.Case(None, [1e6], start=sphere(2, 2e3), tolerance=0.2)
+    _, fields = frame(flows.solve(case).solutions[1], case)
+    assert fields["V0"] == pytest.approx(-1 / np.sqrt(2e3**2 - 2 * 1e6), rel=2e-3)

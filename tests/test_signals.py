@@ -94,3 +94,23 @@ def test_a_sheltered_call_passes_its_exception_on():
 
     with pytest.raises(ZeroDivisionError):
         sheltered(lambda: 1 / 0)
+
+
+def test_ctrl_c_while_a_solve_remeshes_a_surface_is_a_keyboard_interrupt():
+    run(f"""
+import dataclasses, flows
+case = dataclasses.replace(flows.load_case({str(CASES / "ball3.toml")!r}), epsilon=[0.1], methods=["flow"])
+
+def interrupt_once_the_handler_is_taken():
+    while handlers()[0][signal.SIGINT] == before[0][signal.SIGINT]:
+        time.sleep(0.001)
+    os.kill(os.getpid(), signal.SIGINT)
+
+threading.Thread(target=interrupt_once_the_handler_is_taken, daemon=True).start()
+try:
+    flows.solve(case)
+except KeyboardInterrupt:
+    stops.append("interrupted")
+assert stops == ["interrupted"] and handlers() == before
+assert flows.solve(case).solutions[1].status == "ok" and handlers() == before
+""")

@@ -43,7 +43,7 @@ STATUS_MEANINGS = {
     "tolerance not met": "A boundary may be given, but it is not known to be as accurate as was asked.",
     "not converged": "The solver did not settle on a boundary. The set shown is the last or the best that it had.",
     "not certified": "The set is accurate and the best found, but the lower bound is too low to rule out a better one.",
-    "not optimal": "Another method found a set that does better at this method's own objective.",
+    "not optimal": "Another method found a set that does better at this method's own objective.",  # in format 1
     "not smooth": "The best set found has a corner, or a bend or gap tighter than ε (its reach is under ε), where the "
     "equation (N) of a smooth optimum does not hold. Its risks are right, and the lower bound limits how much better "
     "any set can do; only its exact place is not known.",
