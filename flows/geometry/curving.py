@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Ints
-from flows.geometry.boundary import Boundary, dot, unit
-from flows.geometry.element import EDGES
+from flows.geometry.boundary import Boundary, dot, length, unit
+from flows.geometry.element import EDGES, gauss_rule
 from flows.geometry.locator import nearest
 from flows.geometry.roughness import qualities, smoothed_normals
 
@@ -26,6 +26,19 @@ def projected(mesh: Boundary, shape: Boundary) -> Boundary:
         return settle(mesh, 0)
     # Corners first, so that mid-side nodes stay central.
     return settle(settle(mesh, 0).quadratic(), len(mesh.points))
+
+
+def balanced(mesh: Boundary, shape: Boundary) -> Boundary:
+    """A quadratic mesh near `shape`, moved along its normals so that it cuts off as much as it adds, place by place."""
+    local, weights = gauss_rule(mesh.dimension - 1, 2)
+    points = mesh.interpolate(mesh.points, local).reshape(-1, mesh.dimension)
+    areas = mesh.area_vectors(local)
+    normals = unit(areas).reshape(points.shape)
+    feet = nearest(shape, points, normals, np.repeat(mesh.cell_sizes / 2, len(local)))
+    gaps = (dot(feet.points - points, normals) * np.isfinite(feet.distances)).reshape(len(mesh.cells), -1)
+    rise = mesh.node_means(gaps * length(areas) @ weights) / mesh.node_means(length(areas) @ weights)
+    rise[mesh.cells[:, mesh.dimension :]] = rise[mesh.cells[:, EDGES[mesh.dimension - 1]]].mean(axis=2)
+    return _within_walls(mesh, mesh.points + rise[:, None] * mesh.normals)
 
 
 def faired(mesh: Boundary) -> Boundary:

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from flows.arrays import Floats
 from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
-from flows.geometry.curving import faired, projected
+from flows.geometry.curving import balanced, faired, projected
 from flows.geometry.locator import nearest
 from flows.geometry.remesh import RemeshError, remeshed
 from flows.geometry.roughness import qualities
@@ -41,7 +41,11 @@ def well_meshed(boundary: Boundary, gauge: Gauge, smooth: bool = True) -> Bounda
     sizes = gauge.sizes(boundary, importance) if smooth else gauge.first_sizes(boundary, importance, passes=0)
     # MMG leaves some poor cells at the walls, and would be called for them after every step.
     far = gauge.flowing & (importance[boundary.cells].max(axis=1) < gauge.accuracy**2)
-    return boundary if suits(boundary, sizes, least=np.where(far, FAR_QUALITY, QUALITY)) else resized(boundary, sizes)
+    if suits(boundary, sizes, least=np.where(far, FAR_QUALITY, QUALITY)):
+        return boundary
+    # Quadratic cells lie inside a convex shape through their nodes. Over a flow's many meshes that would add up.
+    mesh = resized(boundary, sizes)
+    return balanced(mesh, boundary) if gauge.flowing else mesh
 
 
 def suits(boundary: Boundary, sizes: Floats, surplus: float = 2.0, least: Floats | float = QUALITY) -> bool:

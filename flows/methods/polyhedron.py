@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats
-from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
-from flows.geometry.curving import centred, faired, projected
-from flows.geometry.element import EDGES, gauss_rule
-from flows.geometry.locator import nearest, widths
+from flows.geometry.boundary import Boundary, area_vectors, unit
+from flows.geometry.curving import balanced, centred, faired, projected
+from flows.geometry.locator import widths
 from flows.geometry.remesh import graded, remeshed
 from flows.geometry.splitting import split_where_long
 from flows.methods.gauge import Gauge
@@ -34,24 +33,9 @@ def from_polyhedron(start: Boundary, gauge: Gauge, blur: float) -> Boundary:
         flat = finer
     check_size(cells_needed(exact, sizes), start.dimension)
     flat = remeshed(exact, sizes)
-    return _balanced(centred(faired(flat.moved(projected(flat, start).points[: len(flat.points)]))), start)
-
-
-def _balanced(mesh: Boundary, shape: Boundary) -> Boundary:
-    """Rounding cuts volume off every convex crease, and the flow would never make that up. Give it back nearby."""
-    local, weights = gauss_rule(mesh.dimension - 1, 2)
-    for _ in range(2):
-        points = mesh.interpolate(mesh.points, local).reshape(-1, mesh.dimension)
-        areas = mesh.area_vectors(local)
-        normals = unit(areas).reshape(points.shape)
-        feet = nearest(shape, points, normals, np.repeat(mesh.cell_sizes / 2, len(local)))
-        gaps = (dot(feet.points - points, normals) * np.isfinite(feet.distances)).reshape(len(mesh.cells), -1)
-        rise = mesh.node_means(gaps * length(areas) @ weights) / mesh.node_means(length(areas) @ weights)
-        ends = rise[mesh.cells[:, EDGES[mesh.dimension - 1]]]
-        rise[mesh.cells[:, mesh.dimension :]] = ends.mean(axis=2)
-        rise[mesh.rim] = 0
-        mesh = mesh.moved(mesh.points + rise[:, None] * mesh.normals)
-    return mesh
+    rounded = centred(faired(flat.moved(projected(flat, start).points[: len(flat.points)])))
+    # Rounding cuts volume off every convex crease, and the flow would never make that up.
+    return balanced(balanced(rounded, start), start)
 
 
 def _sizes(mesh: Boundary, gauge: Gauge, crease: float) -> Floats:
