@@ -5,13 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import batched, product
+from math import inf
 
 from flows import bayes, parallel
 from flows.arrays import Floats
 from flows.case import Case
 from flows.comparison import compare
+from flows.densities.classes import Classes
 from flows.errors import SolverError
 from flows.fem.bulk import Bulk
+from flows.geometry.boundary import Boundary
 from flows.ledger import Entry, Ledger
 from flows.methods.answer import BREAKDOWNS, Answer, status_of
 from flows.methods.flow import follow
@@ -33,17 +36,44 @@ class Schedule:
     def __init__(self, case: Case, ledger: Ledger) -> None:
         self.case, self.ledger = case, ledger
         self.minimisers = [method for method in case.methods if method in MINIMISERS]
+        self._void: set[tuple[str, float]] = set()  # the rows in the ledger that are to be solved again
         self._prepare()
         ledger.open()
-        name = "bayes" if case.start is None else "start"
-        if not ledger.has(name, 0.0):
-            with ledger.stage(name):
-                ledger.add([parallel.on_root(lambda: ledger.store(self._guarded(name, 0.0, self._origin_row)))])
-        self.origin = ledger.row(name, 0.0)
-        if (stored := self.origin.boundary) is not None and not self.setting.has_box_of(stored):
-            self._prepare(stored.box)  # finished rows have their rims on those walls, so the run goes on within them
-        bulk = self.bulk
-        self.proposer = None if bulk is None else Proposer(self.setting, bulk, case.epsilon, self.origin)
+        self._name = "bayes" if case.start is None else "start"
+        if not ledger.has(self._name, 0.0):
+            self._begin(self._origin_row)
+            return
+        origin = ledger.row(self._name, 0.0)
+        # Finished rows have their rims on the old walls, so the run goes on within them.
+        if origin.boundary is not None and (
+            self._learn(origin.boundary) or not self.setting.has_box_of(origin.boundary)
+        ):
+            self._prepare(origin.boundary.box)
+        self._adopt(origin)
+
+    def _begin(self, origin: Callable[[], Solution]) -> None:
+        ledger = self.ledger
+        with ledger.stage(self._name):
+            ledger.add([parallel.on_root(lambda: ledger.store(self._guarded(self._name, 0.0, origin)))])
+        self._adopt(ledger.row(self._name, 0.0))
+
+    def _adopt(self, origin: Solution) -> None:
+        self.origin, bulk = origin, self.bulk
+        self.proposer = None if bulk is None else Proposer(self.setting, bulk, self.case.epsilon, origin)
+
+    def _learn(self, boundary: Boundary) -> bool:
+        """Collective. Whether the densities find peaks near this boundary that they had missed."""
+
+        def informed() -> Classes | None:
+            classes = self.case.classes
+            return None if classes is None or (better := classes.informed(boundary.points)) is classes else better
+
+        if (classes := parallel.on_root(informed)) is not None:
+            self.case = replace(self.case, classes=classes)
+        return classes is not None
+
+    def _has(self, method: str, epsilon: float) -> bool:
+        return self.ledger.has(method, epsilon) and (method, epsilon) not in self._void
 
     def _prepare(self, box: Floats | None = None) -> None:
         with self.ledger.stage("domain"):
@@ -62,7 +92,7 @@ class Schedule:
             return Solution(method, epsilon, status_of(error))
 
     def _origin_row(self) -> Solution:
-        return self.setting.solution("bayes" if self.case.start is None else "start", 0.0, self._origin())
+        return self.setting.solution(self._name, 0.0, self._origin())
 
     def _origin(self) -> Answer:
         setting = self.setting
@@ -76,25 +106,46 @@ class Schedule:
         return answer
 
     def complete(self) -> Result:
-        case, ledger = self.case, self.ledger
-        if case.epsilon[0] == 0:
-            ledger.add(parallel.on_root(lambda: [ledger.store(self._at_zero(method)) for method in case.methods]))
-        budgets = [epsilon for epsilon in case.epsilon if epsilon > 0]
-        flows = [m for m in case.methods if m in FLOWS and not all(ledger.has(m, epsilon) for epsilon in budgets)]
-        # One ε at a time loses least to an interruption; several keep all ranks busy.
-        for batch in batched(budgets, 1 if parallel.WORLD.size == 1 else 4 * parallel.WORLD.size):
-            wanted = [
-                (method, epsilon) for epsilon in batch for method in self.minimisers if not ledger.has(method, epsilon)
-            ]
-            ledger.add(self._minimise(wanted, [partial(self._flow, method, budgets) for method in flows], keep=True))
-            flows = []
+        self._solve_rows()
+        # A set with less risk than the Bayes set shows that a part of the densities was missed, which taints every row.
+        while (witness := self._contradiction()) is not None and witness.boundary is not None:
+            self._void = set(product(self.case.methods, self.case.epsilon))
+            if self._learn(witness.boundary):
+                self._prepare()
+                self._begin(self._origin_row)
+            else:
+                status = f"not optimal: the set of {witness.method} at ε = {witness.epsilon:g} has less risk"
+                self._begin(partial(replace, self.origin, status=status))
+            self._solve_rows()
         self._exchange_sets()
+        case, ledger = self.case, self.ledger
         if case.locate_jumps:
             with ledger.stage("jumps"):
                 self._locate_jumps()
         with ledger.stage("distances"):
             distances = compare(self.setting, ledger)
         return ledger.close(distances, case.tolerance or self.setting.tolerance * self.setting.scale)
+
+    def _solve_rows(self) -> None:
+        case, ledger = self.case, self.ledger
+        if case.epsilon[0] == 0:
+            ledger.add(parallel.on_root(lambda: [ledger.store(self._at_zero(method)) for method in case.methods]))
+        budgets = [epsilon for epsilon in case.epsilon if epsilon > 0]
+        flows = [m for m in case.methods if m in FLOWS and not all(self._has(m, epsilon) for epsilon in budgets)]
+        # One ε at a time loses least to an interruption; several keep all ranks busy.
+        for batch in batched(budgets, 1 if parallel.WORLD.size == 1 else 4 * parallel.WORLD.size):
+            wanted = [(m, epsilon) for epsilon in batch for m in self.minimisers if not self._has(m, epsilon)]
+            ledger.add(self._minimise(wanted, [partial(self._flow, method, budgets) for method in flows], keep=True))
+            flows = []
+
+    def _contradiction(self) -> Solution | None:
+        """The row of least risk, if an `ok` Bayes set has more."""
+        if self._name != "bayes" or self.origin.status != OK:
+            return None
+        rows = [self.ledger.row(*key) for key in product(self.case.methods, self.case.epsilon)]
+        best = min(rows, key=lambda row: inf if row.risk is None else row.risk)
+        least = BayesSet.of(self.setting, self.origin).least - 3 * self.setting.value_accuracy
+        return best if best.risk is not None and best.risk < least else None
 
     def _at_zero(self, method: str) -> Solution:
         row = replace(self.origin, method=method)
@@ -124,7 +175,7 @@ class Schedule:
 
     def _kept(self, row: Solution, events: tuple[Event, ...] = ()) -> Entry:
         """Store a flow's row. A resumed flow starts again from 0, and leaves the rows that it had finished."""
-        if self.ledger.has(row.method, row.epsilon):
+        if self._has(row.method, row.epsilon):
             return Entry(self.ledger.row(row.method, row.epsilon), events)
         return self.ledger.store(row, events)
 
@@ -138,7 +189,7 @@ class Schedule:
 
         def attempt(method: str, epsilon: float, proposal: Proposal) -> list[Entry]:
             with self.ledger.stage(method):
-                known = [self.ledger.nearest(method, epsilon, own), self.origin]
+                known = [self.origin if self._void else self.ledger.nearest(method, epsilon, own), self.origin]
                 known += [row for row in (*rows.values(), *own) if row.epsilon == epsilon and row.method != method]
                 earlier = rows.get((method, epsilon))
                 row = self._guarded(

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from functools import reduce
 
 import numpy as np
@@ -20,6 +21,7 @@ from flows.parameters import checked_array
 
 TOLERANCES = {1: 1e-13, 2: 1e-9, 3: 1e-6}  # for each panel, as a share of the whole mass
 MAX_EVALUATIONS = 1e9  # to normalise
+MOST_SURVEYS = 3
 LINES_AT_ONCE = 1024  # so that the arrays stay in the cache
 
 
@@ -35,19 +37,45 @@ class BoxedDensity(Density):
         self._tolerance = TOLERANCES[self.dimension]
         self._rounding = 2 * np.spacing(np.abs(self.box).max(axis=1))
         self._clearance = np.maximum(self._tolerance / 100 * self._sides, self._rounding)
+        self._found: list[tuple[Floats, Floats]] = []
+        self._lookout: peaks.Lookout | None = None
         grid = peaks.survey_points(self.box)
         logs = self._logs(grid.reshape(-1, self.dimension)).reshape(grid.shape[:-1])
-        found, self._log_top = self._peaks(float(logs.max()))
-        surveyed = np.exp(logs - self._log_top)
-        self._landmarks = self._landmarks_from(surveyed, found)
-        self._cuts = [self._axis_cuts(axis, found) for axis in range(self.dimension)]
-        # The tolerances are shares of the mass, which is first guessed.
-        self._mass = guess = float(max(surveyed.mean(), 1e-6) * self._sides.prod())
-        self._allowance = MAX_EVALUATIONS
-        while self._normalise() < guess / 8:
-            guess = self._mass
-        self._allowance = math.inf
-        self._log_mass = self._log_top + math.log(self._mass)
+        self._log_top = float(logs.max())
+        for profile, shape in [*self._profiles(), (self._logs, self._logs)]:
+            self._add_peaks(shape, peaks.summits(profile, self.box))
+        if self._log_top == -np.inf:
+            raise InputError("the density is zero all over the box")
+        self._take_stock(logs)
+
+    def _take_stock(self, logs: Floats) -> None:
+        """From the peaks and the survey. If the quadrature comes across another peak, it starts again with that."""
+        for _ in range(MOST_SURVEYS):
+            surveyed = np.exp(logs - self._log_top)
+            self._landmarks = self._landmarks_from(surveyed, self._found)
+            self._cuts = [self._axis_cuts(axis, self._found) for axis in range(self.dimension)]
+            # The tolerances are shares of the mass, which is first guessed.
+            self._mass = guess = float(max(surveyed.mean(), 1e-6) * self._sides.prod())
+            self._allowance = MAX_EVALUATIONS
+            self._lookout = lookout = peaks.Lookout(self.box, surveyed)
+            while self._normalise() < guess / 8:
+                guess = self._mass
+            self._allowance, self._lookout = math.inf, None
+            self._log_mass, log_top = self._log_top + math.log(self._mass), self._log_top
+            before = self._found
+            if not self._add_peaks(self._logs, peaks.climbed(self._logs, self.box, lookout.places())):
+                break
+        self._found, self._log_top = before, log_top  # the tables are made for these
+
+    def informed(self, points: Floats) -> Density:
+        starts = points[self._inside(points)]
+        starts = starts[:: len(starts) // peaks.MAX_PEAKS + 1]
+        other = copy(self)
+        if not other._add_peaks(self._logs, peaks.climbed(self._logs, self.box, starts)):
+            return self
+        grid = peaks.survey_points(self.box)
+        other._take_stock(self._logs(grid.reshape(-1, self.dimension)).reshape(grid.shape[:-1]))
+        return other
 
     @abstractmethod
     def _logs(self, points: Floats) -> Floats:
@@ -119,21 +147,18 @@ class BoxedDensity(Density):
         clipped = np.minimum(np.maximum(columns, self.box[:, :1]), self.box[:, 1:])
         return (slice(None), clipped.T) if inside.all() else (inside, clipped.compress(inside, axis=1).T)
 
-    def _peaks(self, log_top: float) -> tuple[list[tuple[Floats, Floats]], float]:
-        found = []
-        for profile, shape in [*self._profiles(), (self._logs, self._logs)]:
-            if len(points := peaks.summits(profile, self.box)) == 0:
-                continue
-            log_top = max(log_top, float(self._logs(points).max()))
-            found += peaks.ellipsoids(shape, self.box, points)
-            # Towards a pole, the function grows on every scale.
-            falls = peaks.falls(self._logs, self.box, points)
-            poles = ((falls[..., 0] > 0.1) & (falls[..., 8] > falls[..., 0] + 0.1)).any(axis=(1, 2))
-            if (poles := poles & (self._logs(points) > log_top - 1)).any():
-                raise InputError(f"the density is not finite, or is too narrow a spike, near {place(points[poles][0])}")
-        if log_top == -np.inf:
-            raise InputError("the density is zero all over the box")
-        return peaks.distinct(found), log_top
+    def _add_peaks(self, shape: peaks.Profile, points: Floats) -> bool:
+        """Whether any of these summits is a new peak."""
+        if len(points) == 0:
+            return False
+        self._log_top = max(self._log_top, float(self._logs(points).max()))
+        # Towards a pole, the function grows on every scale.
+        falls = peaks.falls(self._logs, self.box, points)
+        poles = ((falls[..., 0] > 0.1) & (falls[..., 8] > falls[..., 0] + 0.1)).any(axis=(1, 2))
+        if (poles := poles & (self._logs(points) > self._log_top - 1)).any():
+            raise InputError(f"the density is not finite, or is too narrow a spike, near {place(points[poles][0])}")
+        known, self._found = self._found, peaks.distinct(self._found + peaks.ellipsoids(shape, self.box, points))
+        return len(self._found) > len(known)
 
     def _landmarks_from(self, surveyed: Floats, found: list[tuple[Floats, Floats]]) -> Landmarks:
         """The peaks, and one landmark for the whole box, as fine as the ripples that cover much of it."""
@@ -178,7 +203,11 @@ class BoxedDensity(Density):
             if self._allowance < 0:
                 raise InputError(TOO_ROUGH)
             if axis == self.dimension - 1:
-                return self._values([*leading[lines].T[:, :, None], places])[None]
+                values = self._values([*leading[lines].T[:, :, None], places])
+                if self._lookout is not None:
+                    highest = np.arange(len(lines)), values.argmax(axis=1)
+                    self._lookout.watch(np.column_stack([leading[lines], places[highest]]), values[highest])
+                return values[None]
             points = np.column_stack([leading[lines].repeat(places.shape[1], axis=0), places.ravel()])
             inner = self._integrals(points, np.full(len(points), self.box[axis + 1, 1]))
             return inner.reshape(len(inner), *places.shape)

@@ -78,6 +78,12 @@ class Classes:
         w0, w1 = self.weights
         return w0 * mean0 + w1 * mean1, w0 * cov0 + w1 * cov1 + w0 * w1 * np.outer(mean1 - mean0, mean1 - mean0)
 
+    def informed(self, points: Floats) -> "Classes":
+        """With landmarks at any peaks near these points that the densities had missed; itself if they had not."""
+        first, second = (density.informed(points) for density in self.densities)
+        same = first is self.densities[0] and second is self.densities[1]
+        return self if same else Classes(self.weights, (first, second))
+
     def rescaled(self, centre: Floats, scale: float) -> "Classes":
         """The same problem in the coordinates (x − centre) / scale."""
         first, second = (density.rescaled(centre, scale) for density in self.densities)

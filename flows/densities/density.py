@@ -40,6 +40,10 @@ class Density(ABC):
     def landmarks(self) -> Landmarks:
         """Where the density varies, and on what scale."""
 
+    def informed(self, points: Floats) -> "Density":
+        """The same density, with landmarks at any peaks near these points that it had missed; itself if it had not."""
+        return self
+
     @abstractmethod
     def rescaled(self, centre: Floats, scale: float) -> "Density":
         """The density of (X − centre) / scale."""

@@ -9,6 +9,8 @@ from flows.arrays import Floats
 
 SURVEY_POINTS = {1: 4097, 2: 257, 3: 49}  # along each axis
 MAX_PEAKS = 128
+# A value is a surprise if it is so many times the survey's around it, and at least that share of the highest known.
+SURPRISE, FAINTEST = 1.5, 1e-9
 PROBES = 2.0 ** np.arange(-28, 0.1, 0.5)  # distances from a peak, as shares of the box
 
 type Profile = Callable[[Floats], Floats]  # the logarithm of a function, at points (n, d)
@@ -33,11 +35,15 @@ def summits(profile: Profile, box: Floats) -> Floats:
     grid = survey_points(box)
     values = heights(profile, box, grid)
     tops = (values == maximum_filter(values, 3)) & (values > minimum_filter(values, 3))
-    points = grid[tops][np.argsort(-values[tops], kind="stable")[:MAX_PEAKS]]
+    return climbed(profile, box, grid[tops][np.argsort(-values[tops], kind="stable")[:MAX_PEAKS]])
+
+
+def climbed(profile: Profile, box: Floats, points: Floats) -> Floats:
+    """The local maxima uphill of some points."""
     if len(points) == 0:
         return points
     moves = np.array(list(product((0, -1, 1), repeat=len(box)))) * np.ptp(box, axis=1)
-    steps = np.full(len(points), 0.5 / len(grid))
+    steps = np.full(len(points), 0.5 / SURVEY_POINTS[len(box)])
     for _ in range(120):
         best = heights(profile, box, points[:, None] + steps[:, None, None] * moves).argmax(axis=1)
         points = np.clip(points + steps[:, None] * moves[best], *box.T)
@@ -45,6 +51,28 @@ def summits(profile: Profile, box: Floats) -> Floats:
         if steps.max() < 1e-14:
             break
     return points
+
+
+class Lookout:
+    """Notes where a function is seen far above the points of its survey nearby, which have stepped over a peak."""
+
+    def __init__(self, box: Floats, surveyed: Floats) -> None:
+        from scipy.ndimage import maximum_filter
+
+        self._box, self._expected = box, SURPRISE * maximum_filter(surveyed, 3)
+        self._sightings: dict[tuple[int, ...], tuple[float, Floats]] = {}  # the highest at each point of the survey
+
+    def watch(self, points: Floats, values: Floats) -> None:
+        shares = (points - self._box[:, 0]) / np.ptp(self._box, axis=1)
+        nearest = np.rint(shares * (len(self._expected) - 1)).astype(np.int64)
+        surprises = np.flatnonzero(values > np.maximum(self._expected[*nearest.T], FAINTEST))
+        for k in surprises[np.argsort(-values[surprises])[:MAX_PEAKS]]:
+            if values[k] > self._sightings.get(key := tuple(nearest[k]), (0.0,))[0]:
+                self._sightings[key] = values[k], points[k]
+
+    def places(self) -> Floats:
+        highest = sorted(self._sightings.values(), key=lambda sighting: -sighting[0])[:MAX_PEAKS]
+        return np.array([point for _, point in highest]).reshape(-1, len(self._box))
 
 
 def falls(profile: Profile, box: Floats, points: Floats) -> Floats:

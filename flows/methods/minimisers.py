@@ -60,8 +60,9 @@ def minimiser(
         return _judged(setting, bayes, bound)
     search = _search(setting.above(bound), method, epsilon, earlier)
     contours = [_without_specks(search.setting, contour) for contour in proposal.contours[method]]
-    if contours and earlier is None and known[0].status == OK and known[0].boundary is not None:
-        search.try_continuing(setting.working(known[0].boundary).coarsened(), contours[0])
+    neighbour = known[0].boundary if known[0].status == OK and not setting.solves_apart else None
+    if contours and earlier is None and neighbour is not None:
+        search.try_continuing(setting.working(neighbour).coarsened(), contours[0])
     for contour in contours:
         search.try_start(contour)
     try_mixing(search.pool, search.try_start)

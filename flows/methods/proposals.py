@@ -61,13 +61,16 @@ class Proposer:
         self._bayes_risk = bayes.risk if bayes.status == OK else None
         self._bayes_row = bayes
         domain = setting.domain
-        self._span = 0 if may_jump(domain.classes) else SHARED_SPAN[domain.dimension] * setting.scale
+        alone = may_jump(domain.classes) or setting.solves_apart
+        self._span = 0 if alone else SHARED_SPAN[domain.dimension] * setting.scale
         self._ends = _ends(budgets, self._span)
         self._certified: dict[float, float | None] = {0.0: self._bayes_risk}  # None if the gap was wide
 
     def propose(self, epsilon: float, methods: Sequence[str]) -> tuple[Proposal, Sketch]:
         """A first look."""
         working = self._working(epsilon)
+        if self._setting.solves_apart:
+            self._bulk.forget_all_but(working)
         if self._setting.origin.is_empty:  # a constant classifier has no perimeter and cannot be attacked
             bounds = dict.fromkeys(methods, self._bayes_risk or min(self._setting.domain.classes.weights))
             return Proposal({method: [] for method in methods}, bounds), self._bulk.sketch(working)
@@ -89,6 +92,8 @@ class Proposer:
     def improve(self, rows: Sequence[Solution], effort: int) -> tuple[Proposal, Sketch]:
         """For rows at one ε that a lesser effort left uncertified or unsolved."""
         working, contours, bounds = self._working(rows[0].epsilon), {}, {}
+        if self._setting.solves_apart:
+            self._bulk.forget_all_but(working)
         solution = first = self._bulk.solve(working)
         for row in sorted(rows, key=lambda row: row.method):
             method, best = row.method, row.boundary and self._setting.working(row.boundary)

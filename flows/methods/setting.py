@@ -1,6 +1,7 @@
 """A case in working coordinates, which are centred and of unit scale, and the way back to the data's own."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -60,6 +61,16 @@ class Setting:
     def value_accuracy(self) -> float:
         """The quadrature error allowed in a probability."""
         return min(self.tolerance, 1e-4, self.allowed_gap(self.least_value)) / 30
+
+    @cached_property
+    def solves_apart(self) -> bool:
+        """Whether each minimiser starts from nothing, so that it does not depend on the other rows.
+
+        In the tails, solutions with equal values can take different courses, and in 2D the tolerance is fine enough to
+        feel that. A Bayes boundary without tails has no such choice.
+        """
+        faint = self.domain.classes.log_rho(self.origin.points) < self.domain.log_promised
+        return self.domain.dimension == 2 and bool(faint.any())
 
     def allowed_gap(self, value: float) -> float:
         return max(self.gap * value, NEGLIGIBLE_GAP)

@@ -148,6 +148,11 @@ class Bulk:
         self._last = Sketch(sketched(state, epsilon, self._first_delta), epsilon)
         return self._last
 
+    def forget_all_but(self, epsilon: float) -> None:
+        """The next solve at another budget starts from the first mesh."""
+        if self._last is not None and self._last.epsilon != epsilon:
+            self._last = self._deepest = None
+
     def start_at(self, epsilon: float) -> None:
         """Make the mesh fit for budgets from this one up, before a larger one is solved."""
         if epsilon < self._least_epsilon:
