@@ -18,6 +18,16 @@ sys.path.insert(0, str(ROOT / "scripts"))
 from sweep_mixtures import random_classes, separation
 
 
+def test_a_row_does_not_depend_on_the_other_rows():
+    """In the tails of this mixture two solutions tie to 1e-8, and they differ by 4.6 tolerances further in."""
+    classes = random_classes(2, 2115)
+    alone = flows.solve(flows.Case(classes, [0.15], ["adversarial"]))
+    together = flows.solve(flows.Case(classes, [0.05, 0.15], ["perimeter", "adversarial"]))
+    first, second = (result.solution("adversarial", 0.15) for result in (alone, together))
+    assert first.status == second.status == "ok"
+    assert separation(classes, first.boundary, second.boundary) <= alone.tolerance
+
+
 @pytest.mark.parametrize(
     ("seed", "method"),
     [(183, "perimeter"), (183, "adversarial"), (97, "perimeter"), (399, "perimeter")],

@@ -14,7 +14,7 @@ from flows.methods.answer import Answer, value
 from flows.methods.candidates import Candidates
 from flows.methods.proposals import BayesSet, Proposal
 from flows.methods.ray_bound import best_along_rays, gain_over_bayes
-from flows.methods.rivals import try_mixing, try_simpler
+from flows.methods.rivals import try_simpler
 from flows.methods.search import Search
 from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST
@@ -65,7 +65,6 @@ def minimiser(
         search.try_continuing(setting.working(neighbour).coarsened(), contours[0])
     for contour in contours:
         search.try_start(contour)
-    try_mixing(search.pool, search.try_start)
     try_simpler(search.pool)
 
     def is_open() -> bool:

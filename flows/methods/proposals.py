@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flows.arrays import Floats
 from flows.densities.softening import may_jump
 from flows.fem.bulk import Bulk, Sketch
-from flows.geometry.boundary import Boundary, length
+from flows.geometry.boundary import Boundary
 from flows.methods.answer import value
 from flows.methods.setting import Setting
 from flows.results import NEGLIGIBLE_GAP, OK, Solution, is_certified
@@ -58,7 +57,8 @@ class Proposer:
         self._setting, self._bulk = setting, bulk
         # No value is below the Bayes risk. If the Bayes row is in doubt, the first bulk solve bounds it.
         self._bayes = BayesSet.of(setting, bayes) if bayes.status == OK else None
-        self._bayes_risk = bayes.risk if bayes.status == OK else None
+        # A risk below the least gap may be all rounding.
+        self._bayes_risk = bayes.risk if bayes.status == OK and (bayes.risk or 0) > NEGLIGIBLE_GAP else None
         self._bayes_row = bayes
         domain = setting.domain
         alone = may_jump(domain.classes) or setting.solves_apart
@@ -72,11 +72,11 @@ class Proposer:
         if self._setting.solves_apart:
             self._bulk.forget_all_but(working)
         if self._setting.origin.is_empty:  # a constant classifier has no perimeter and cannot be attacked
-            bounds = dict.fromkeys(methods, self._bayes_risk or min(self._setting.domain.classes.weights))
+            bounds = dict.fromkeys(methods, self._bayes_risk or 0.0)
             return Proposal({method: [] for method in methods}, bounds), self._bulk.sketch(working)
         if list(methods) == ["perimeter"] and (chord := self._chord(epsilon)) is not None:
             sketch = self._bulk.sketch(working)
-            return Proposal(_contours(sketch, methods), {"perimeter": chord}, bayes=self._bayes), sketch
+            return Proposal({"perimeter": _contours(sketch)}, {"perimeter": chord}, bayes=self._bayes), sketch
         solution = self._bulk.solve(working)
         bound_of = {"perimeter": solution.lower_bound, "adversarial": solution.transport_bound}
         if self._bayes is None:
@@ -87,7 +87,7 @@ class Proposer:
             bounds["adversarial"] = max(min(self._setting.domain.classes.weights) - NEGLIGIBLE_GAP / 2, 0.0)
         if "perimeter" in bounds:
             self._certified[epsilon] = bounds["perimeter"] if solution.is_tight else None
-        return Proposal(_contours(solution, methods), bounds, bayes=self._bayes), solution
+        return Proposal(dict.fromkeys(methods, _contours(solution)), bounds, bayes=self._bayes), solution
 
     def improve(self, rows: Sequence[Solution], effort: int) -> tuple[Proposal, Sketch]:
         """For rows at one ε that a lesser effort left uncertified or unsolved."""
@@ -104,9 +104,13 @@ class Proposer:
                 continue
             solution = self._bulk.solve(working, effort, needed if method == "perimeter" else 0.0)
             bounds[method] = solution.lower_bound() if method == "perimeter" else solution.transport_bound()
-            contours |= _contours(solution, [method])
-            if best is not None and not is_certified(value(row), bounds[method], self._setting.gap):
-                contours[method] += solution.amendments(best, value(row)) if method == "perimeter" else []
+            contours[method] = _contours(solution)
+            if (
+                method == "perimeter"
+                and best is not None
+                and not is_certified(value(row), bounds[method], self._setting.gap)
+            ):
+                contours[method] += solution.amendments(best, value(row))
         return Proposal(contours, bounds, effort, self._bayes), solution
 
     def _working(self, epsilon: float) -> float:
@@ -140,16 +144,11 @@ def _ends(budgets: Sequence[float], span: float) -> list[float]:
     return ends
 
 
-def _contours(sketch: Sketch, methods: Sequence[str]) -> dict[str, list[Boundary]]:
-    def beside(doubt: Floats | float) -> list[Boundary]:
-        return [sketch.contour(level) for level in (-doubt, doubt) if sketch.strays(level)]
+def _contours(sketch: Sketch) -> list[Boundary]:
+    """The likeliest first.
 
-    shapes = [sketch.contour(), *beside(DOUBTFUL_LEVEL)]
-    contours = dict.fromkeys(methods, shapes)
-    if "adversarial" in methods:
-        # (N) differs from the law of (R′) by terms in ε²|∇log ρ|², which can change its course in the tails.
-        sample, domain = sketch.state.problem.sample, sketch.state.problem.domain
-        felt = np.clip(1 + (sample.log_rho - domain.log_significant) / domain.felt_depth, 0, 0.3) / 0.3
-        drift = np.minimum(sketch.epsilon * length(sample.grad_log_rho), 1)
-        contours["adversarial"] = shapes + beside(DOUBTFUL_LEVEL + felt * drift**2 / 2)
-    return contours
+    A rival that matters to the value shows in the gap. The other levels are for ties far below it, in the tails, which
+    the tolerance of a curve can feel. A surface's is too wide for that, and their surgery can take minutes.
+    """
+    levels = (-DOUBTFUL_LEVEL, DOUBTFUL_LEVEL) if sketch.state.problem.mesh.dimension == 2 else ()
+    return [sketch.contour(), *(sketch.contour(level) for level in levels if sketch.strays(level))]

@@ -1,20 +1,15 @@
-"""Challenge the best candidate: follow other starts, mix solutions, and leave out components."""
+"""Challenge the best candidate: follow other starts, and leave out components."""
 
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from flows.geometry.boundary import Boundary
-from flows.geometry.levels import hybrids
 from flows.geometry.surgery import simplifications
 from flows.methods.answer import Answer
-from flows.methods.candidates import SHORT_REACH, SOLVED, Candidate, Candidates
-from flows.methods.separation import alike, is_felt
+from flows.methods.candidates import SHORT_REACH, Candidate, Candidates
 from flows.methods.stationary import AT_REST, CurvatureEquation
 
 MOST_COMPONENTS_TRIED = 30
-MOST_HYBRIDS = {2: 12, 3: 4}
 # A rival that has not beaten the best set is given up after so many rounds, or once its cells have multiplied so.
 GRACE, MOST_GROWTH = {2: 20, 3: 8}, 3
 
@@ -42,25 +37,6 @@ def followed(pool: Candidates, equation: CurvatureEquation, start: Boundary) -> 
     ):
         pool.add(Answer(lead, pool.unsolved))
     return None if abandoned else shape
-
-
-def try_mixing(pool: Candidates, try_start: Callable[[Boundary], None]) -> None:
-    """Where another solution differs from the best in several places, it may be right in some of them."""
-    domain, tries = pool.setting.domain, MOST_HYBRIDS[pool.setting.domain.dimension]
-    met: list[Boundary] = []
-    for rival in sorted(pool.members, key=lambda candidate: candidate.value):
-        shape = rival.boundary
-        if not rival.answer.status.startswith(SOLVED) or any(alike(domain, shape, other) for other in met):
-            continue
-        met.append(shape)
-        while tries and (best := pool.best()) is not rival and not (best.boundary.is_empty or shape.is_empty):
-            for start in hybrids(best.boundary, shape, partial(is_felt, domain))[:tries]:
-                tries -= 1
-                try_start(start)
-                if pool.best() is not best:
-                    break
-            else:
-                break
 
 
 def try_simpler(pool: Candidates) -> None:

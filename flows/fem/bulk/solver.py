@@ -45,7 +45,7 @@ class Sketch:
         mesh = self.state.problem.mesh
         return mesh.points, mesh.cells.astype(np.int64), self.state.w
 
-    def strays(self, level: Floats | float) -> bool:
+    def strays(self, level: float) -> bool:
         """Collective. Whether the contour at this level is more than a cell from the main one, where that is felt."""
         problem, mesh = self.state.problem, self.state.problem.mesh
         cut = np.zeros(len(mesh.cells))
@@ -54,12 +54,12 @@ class Sketch:
         felt = problem.sample.log_rho > problem.domain.log_significant - problem.domain.felt_depth
         return mesh.total(np.count_nonzero(changed & felt & (mesh.node_sums(cut) == 0))) > 0
 
-    def contour(self, level: Floats | float = 0.0) -> Boundary:
+    def contour(self, level: float = 0.0) -> Boundary:
         """Collective. The boundary of {w > level}, with linear cells, whole on every rank.
 
-        The level may vary with the node. Where minimisers tie, level 0 gives one of them.
+        Where minimisers tie, level 0 gives one of them.
         """
-        values = self.state.w - np.where(level == 0, self.state.level, level)
+        values = self.state.w - (level or self.state.level)
         return zero_level(self.state.problem.mesh, self.state.problem.domain.box, values)
 
 
