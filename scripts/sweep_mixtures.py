@@ -15,8 +15,6 @@ from flows.geometry.locator import nearest
 from flows.methods.minimisers import value
 from flows.results import MINIMISERS
 
-EPSILONS = (0.05, 0.15)
-
 
 def random_classes(dimension, seed):
     """1 to 6 components a class, with standard deviations from 0.3 to 1.5 along random axes."""
@@ -49,7 +47,7 @@ def faults(case, result, confirm):
     """What is wrong with a result, in words."""
     rows = [row for row in result.solutions if row.boundary is not None]
     for row in result.solutions:
-        if row.status.startswith("failed"):
+        if row.status.startswith("failed") or row.boundary is None:
             yield f"{row.method} {row.epsilon}: {row.status}"
         if row.method in MINIMISERS and row.boundary is not None:
             least = min(value(replace(other, method=row.method)) for other in rows if other.epsilon == row.epsilon)
@@ -78,14 +76,15 @@ def main():
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--methods", default="flow,perimeter,adversarial")
+    parser.add_argument("--epsilon", default="0.05,0.15")
     parser.add_argument("--no-rerun", action="store_true", help="skip the rerun at a tenth of the tolerance")
     options = parser.parse_args()
-    statuses, faulty = Counter(), 0
+    statuses, faulty, budgets = Counter(), 0, list(map(float, options.epsilon.split(",")))
     for seed in range(options.first, options.first + options.count):
-        case = flows.Case(random_classes(options.dimension, seed), EPSILONS, options.methods.split(","))
-        began = time.perf_counter()
+        case = flows.Case(random_classes(options.dimension, seed), budgets, options.methods.split(","))
+        began = time.process_time()
         result = flows.solve(case)
-        seconds = time.perf_counter() - began
+        seconds = time.process_time() - began
         reasons = [(row.method, row.status.split(":")[0]) for row in result.solutions]
         statuses.update(reasons)
         found = list(faults(case, result, not options.no_rerun))
