@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from scipy.stats import norm
-from shapes import dense_points, distance_to_reference, named_case, promised_points, reference
+from shapes import dense_points, distance_to_reference, named_case, pair, promised_points, reference
 
 import flows
 from flows.geometry.locator import nearest
@@ -106,6 +106,14 @@ def test_a_crossing_opens_like_the_cube_root_of_the_budget():
     rows = flows.solve(named_case("xor2", methods=["flow"], epsilon=[1e-4, 8e-4])).solutions[1:]
     early, late = (nearest(row.boundary, np.zeros((1, 2))).distances[0] for row in rows)
     assert late / early == pytest.approx(2, abs=0.01)
+
+
+def test_each_crossing_of_a_chequerboard_is_one_event():
+    densities = (flows.Formula(f"2 {sign} sin(4*x)*sin(2*y)", [[-1, 1]] * 2) for sign in "+-")
+    result = flows.solve(flows.Case(pair(*densities), [0.002], ["flow"]))
+    places = np.array(sorted(event.place.tolist() for event in result.events))
+    assert result.solution("flow", 0.002).status == "ok"
+    assert places == pytest.approx(np.outer([-1, 0, 1], [np.pi / 4, 0]), abs=1e-6)
 
 
 def test_a_near_miss_is_no_crossing():
