@@ -12,7 +12,6 @@ from flows.geometry.boundary import length
 from flows.geometry.curving import centred, faired, projected
 from flows.geometry.element import gauss_rule
 from flows.geometry.grid import Grid, regions
-from flows.geometry.levels import hybrids
 from flows.geometry.locator import encloses, nearest, self_intersections, short_of_reach, signed_distance
 from flows.geometry.remesh import euler_characteristic, graded, remeshed
 from flows.geometry.roots import crossings
@@ -163,18 +162,3 @@ def test_a_hole_at_a_wall_is_capped_with_its_rim_on_the_wall():
     capped = cut_and_capped(dome, dome.rim[:1, 0])
     assert euler_characteristic(capped) == 1 and (capped.points[capped.rim][..., 2] == -2).all()
     assert len(capped.cells) != len(dome.cells) and not len(self_intersections(capped))
-
-
-@pytest.mark.parametrize("dimension", [2, 3])
-def test_hybrids_take_one_difference_at_a_time(dimension):
-    def balls(*places):
-        rough = level_set(lambda x: np.max([ball(0.4, p * np.eye(dimension)[0])(x) for p in places], axis=0), dimension)
-        return centred(faired(remeshed(rough, np.full(len(rough.points), 0.15))))
-
-    def everywhere(points):
-        return np.ones(len(points), dtype=bool)
-
-    centres = np.outer([-1.2, 0, 1.2], np.eye(dimension)[0])
-    mixed = hybrids(balls(-1.2, 0), balls(0, 1.2), everywhere)
-    assert sorted(encloses(shape, centres).tolist() for shape in mixed) == [[False, True, False], [True, True, True]]
-    assert hybrids(balls(0), balls(0, 1.2), everywhere) == []

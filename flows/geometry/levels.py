@@ -1,34 +1,28 @@
-"""Sets as level functions on a grid that follows their boundaries, and the sets that mix two of them."""
-
-from collections.abc import Callable, Sequence
+"""Sets as level functions on a grid that follows their boundaries."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
 from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
 from flows.geometry.contour import contour
-from flows.geometry.grid import Grid, diameters, regions
+from flows.geometry.grid import Grid, diameters
 from flows.geometry.locator import encloses, nearest
 
 MOST_CELLS = 2_000_000
 
 
-def grid_around(boundaries: Sequence[Boundary], spacings: Sequence[Floats]) -> Grid:
-    """A grid whose cells on each boundary have the diameters given at its nodes."""
+def grid_around(boundary: Boundary, spacing: Floats) -> Grid:
+    """A grid whose cells on the boundary have the diameters given at its nodes."""
 
     def too_coarse(grid: Grid, cells: Ints) -> Mask:
         corners = grid.points[cells]
         centres, size = sum(corners.transpose(1, 0, 2)) / cells.shape[1], diameters(corners)
-        marked = np.zeros(len(cells), dtype=bool)
-        for boundary, spacing in zip(boundaries, spacings, strict=True):
-            feet = nearest(boundary, centres, within=0.65 * size)
-            marked |= np.isfinite(feet.distances) & (size > feet.least(spacing))
-        return marked
+        feet = nearest(boundary, centres, within=0.65 * size)
+        return np.isfinite(feet.distances) & (size > feet.least(spacing))
 
     # Bisection keeps the shape of cells, so in a long box they must start as cubes, as far as their number allows.
-    box = boundaries[0].box
+    box = boundary.box
     sides = np.ptp(box, axis=1)
     side = max(min(sides.max() / 7, sides.min() / 2), (sides.prod() / 20_000) ** (1 / len(sides)))
     grid = Grid.coarse(box, round(sides.max() / side)).refined(too_coarse, MOST_CELLS)
@@ -46,28 +40,6 @@ def level_of(boundary: Boundary, grid: Grid) -> Floats:
 
 def zero_level(grid: Grid, level: Floats) -> Boundary:
     return contour(grid.points, grid.cells, level, grid.box, bool(level[grid.highest_corner] > 0))
-
-
-def hybrids(own: Boundary, other: Boundary, counts: Callable[[Floats], Mask]) -> list[Boundary]:
-    """For each separate place where two sets differ, `own` with that place as in `other`; none if there is only one.
-
-    Only the points that `counts` accepts make a place. Both boundaries are quadratic and not empty.
-    """
-    pair = (own, other)
-    try:
-        grid = grid_around(pair, [1.5 * boundary.node_means(boundary.cell_sizes) for boundary in pair])
-    except TooFineError:
-        return []
-    first, second = (level_of(boundary, grid) for boundary in pair)
-    differs = ((first > 0) != (second > 0)) & counts(grid.points)
-    place = regions(grid.cells, differs)
-    wide = np.unique(place[differs & (np.abs(first - second) > _node_sizes(grid) / 2)])
-    if len(wide) < 2:
-        return []
-    # Every node goes with the nearest place, so the seams lie where the sets agree.
-    seeds = np.flatnonzero(np.isin(place, wide))
-    place = place[seeds[KDTree(grid.points[seeds]).query(grid.points)[1]]]
-    return [zero_level(grid, np.where(place == chosen, second, first)) for chosen in wide]
 
 
 def _node_sizes(grid: Grid) -> Floats:

@@ -14,11 +14,11 @@ GRADING = 0.35
 
 
 class RemeshError(SolverError):
-    """The remesher could not keep the shape, near `places` if they are known."""
+    """The remesher could not keep the shape, near `places` if they are known. `mesh` is what it made."""
 
-    def __init__(self, message: str, places: Floats | None = None) -> None:
+    def __init__(self, message: str, places: Floats | None = None, mesh: Boundary | None = None) -> None:
         super().__init__(message)
-        self.places = places
+        self.places, self.mesh = places, mesh
 
 
 def retriangulated(surface: Boundary, sizes: Floats) -> Boundary:

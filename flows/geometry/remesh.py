@@ -24,6 +24,11 @@ def remeshed(boundary: Boundary, sizes: Floats, watched: Mask | None = None) -> 
         mesh = _resampled_curves(boundary.linear(), graded(boundary, sizes))
     else:
         mesh = _remeshed_surface(boundary, sizes, watched)
+    return put_on_walls(mesh)
+
+
+def put_on_walls(mesh: Boundary) -> Boundary:
+    """Within the box, with each cell of the rim on its nearest wall."""
     nodes, axis, side = _walls_of_rim(mesh)
     points = np.clip(mesh.points, *mesh.box.T)
     points[nodes, axis] = mesh.box[axis, side]
@@ -128,7 +133,7 @@ def _remeshed_surface(boundary: Boundary, sizes: Floats, watched: Mask | None) -
         places = np.concatenate([pinched, lost])
         away = KDTree(places).query(source.points)[0] if len(places) else 0
         sizes = graded(source, np.where(away < sizes, sizes / 2.5, sizes))
-    raise RemeshError("the remesher changed the surface's topology", pinched if len(pinched) else None)
+    raise RemeshError("the remesher changed the surface's topology", pinched if len(pinched) else None, result)
 
 
 def euler_characteristic(boundary: Boundary) -> int:

@@ -84,7 +84,7 @@ def recontoured(boundary: Boundary, sizes: Floats, thinnest: Floats, trouble: In
     spacing = np.maximum(np.minimum(1.5 * sizes, 1.8 * gaps), 1.5 * thinnest)
     spacing[trouble] = 2 * thinnest[trouble]
     spacing = graded(boundary, spacing, slope=1.0)
-    grid = grid_around([boundary], [spacing])
+    grid = grid_around(boundary, spacing)
     away, source = KDTree(boundary.points[trouble]).query(grid.points)
     strength = np.clip(2 - away / (3 * thinnest[trouble][source]), 0, 1)
     return zero_level(grid, _blurred(grid, level_of(boundary, grid), strength))

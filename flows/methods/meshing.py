@@ -8,9 +8,9 @@ from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import balanced, faired, projected
 from flows.geometry.locator import nearest
-from flows.geometry.remesh import RemeshError, remeshed
+from flows.geometry.remesh import RemeshError, put_on_walls, remeshed
 from flows.geometry.roughness import qualities
-from flows.geometry.surgery import recontoured
+from flows.geometry.surgery import cut_and_capped, recontoured
 from flows.methods.gauge import Gauge
 
 MOST_CELLS = {2: 20_000, 3: 400_000}
@@ -72,10 +72,20 @@ def from_rough(contour: Boundary, sizes: Floats, gauge: Gauge, retries: int = 2)
         return faired(remeshed(contour, sizes, watched=gauge.importance(contour.points) > 0.1))
     except RemeshError as error:
         # A grid perforates a sheet that it does not resolve. In the tails, such holes may go.
-        if error.places is None or not retries or gauge.importance(error.places).max() > 1e-2:
+        if error.places is None or gauge.importance(error.places).max() > 1e-2:
+            raise
+        if error.mesh is not None and (plugged := _plugged(error.mesh, error.places)) is not None:
+            return faired(plugged)
+        if not retries:
             raise
         trouble = np.flatnonzero(KDTree(error.places).query(contour.points)[0] < 3 * sizes)
     shape = contour.quadratic()
     sizes = np.append(sizes, shape.node_means(sizes[contour.cells].mean(axis=1))[len(sizes) :])
     plainer = recontoured(shape, sizes, sizes / 2, trouble)
     return from_rough(plainer, nearest(shape, plainer.points).least(sizes), gauge, retries - 1)
+
+
+def _plugged(mesh: Boundary, places: Floats) -> Boundary | None:
+    """A linear surface without the tunnels that the remesher has flattened into edges at `places`."""
+    mesh = put_on_walls(mesh)
+    return cut_and_capped(mesh.quadratic(), KDTree(mesh.points).query(places)[1])

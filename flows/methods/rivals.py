@@ -1,6 +1,5 @@
 """Challenge the best candidate: follow other starts, and leave out components."""
 
-
 import numpy as np
 
 from flows.geometry.boundary import Boundary
