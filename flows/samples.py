@@ -4,7 +4,6 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from flows.errors import InputError, context
 from flows.tables.files import read_table
 from flows.tables.layout import MANY_ROWS, Table
 from flows.tables.numbers import MISSING, number
-from flows.tables.row_numbers import counts_many_rows, row_number_columns
+from flows.tables.row_numbers import holds_row_numbers, row_number_columns
 
 UNLABELLED, OTHER_CLASS = -1, -2
 
@@ -89,9 +88,9 @@ def _samples(
     for index, name in enumerate(class_names):
         if not np.any(labels == index):
             raise InputError(f"every row of class {name} has a missing value in one of {_listing(names)}")
-    rising = compress(columns, (np.diff(points[:MANY_ROWS], axis=0) > 0).all(axis=0))  # spares the others a parse
-    counting = tuple(table.name(column) for column in rising if features is None and counts_many_rows(table, column))
     points = np.ascontiguousarray(points[complete])
+    defaults = zip(columns, points[:MANY_ROWS].T, strict=True) if features is None else ()
+    counting = tuple(table.name(column) for column, head in defaults if holds_row_numbers(table, column, head))
     return Samples(points, labels, names, class_names, dropped, table.name(label_column), left_out, counting)
 
 

@@ -27,6 +27,8 @@ FORMS = {
     "dates and text": HEADER.replace("demo", "a\n@attribute day date 'y-M'\n@attribute 'a note' string")
     + "".join(f'"2020-01",\'5% off, it\\\'s "new"\',{row}\n' for row in BODY.split()),
     "sparse, without the first class": HEADER + SPARSE,
+    "sparse rows after a dense one": HEADER + SPARSE.replace("{}", "0,0,p"),
+    "a dense row among sparse ones": HEADER + SPARSE.replace("{0 5}", "5,0,p"),
     "KEEL": "@relation a b\n@attribute kind{p, q}\n@attribute width real[0.0,20.0]\n@attribute height integer [0, 9]\n"
     "@attribute cost real\n@inputs width, height\n@outputs Kind\n@data\n"
     + "".join(f"{'pq'[n // 3]}, {x}, {y}, 7\n" for n, (x, y) in enumerate(POINTS)),

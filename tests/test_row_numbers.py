@@ -117,3 +117,16 @@ def test_a_column_keeps_the_name_that_it_had_without_a_header(tmp_path):
     """Records of runs name columns so."""
     read(tmp_path, frame(6).set_axis(range(3), axis=1), index=True)
     assert_same(read_samples(tmp_path / "t.csv", "column 4", ["column 2", "column 3"]), frame(6))
+
+
+def test_shuffled_row_numbers_under_an_unknown_name_are_pointed_out(tmp_path):
+    samples = read(tmp_path, frame(30).rename_axis("bird").sample(frac=1, random_state=0), index=True)
+    assert samples.feature_names[0] == "bird" and "counts the rows: bird." in samples.omissions()
+    assert read(tmp_path, with_first(frame(30), "age", np.arange(30) % 25)).counting == ()
+
+
+def test_the_numbered_header_of_an_array_with_one_feature_is_no_row(tmp_path):
+    rows = frame(30)[["width", "kind"]].to_numpy()
+    assert read(tmp_path, pd.DataFrame(rows)).points.tolist() == rows[:, :1].tolist()
+    (tmp_path / "t.csv").write_text("0,1\n0.5,0\n1.5,0\n2.5,0\n3.5,0\n4.5,0\n")
+    assert read_samples(tmp_path / "t.csv").labels.tolist() == [1, 0, 0, 0, 0, 0]

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, compress
 
 import arff
 import numpy as np
@@ -73,7 +73,10 @@ def arff_table(text: str) -> Table:
         raise InputError("needs @attribute lines, then @data, then rows")
     check_size(len(rows), len(names))
     outputs, inputs = (_columns(roles.get(role, []), names) for role in ("output", "input"))
-    grid = _sparse_cells(rows, len(names), first_values) if rows[0][1][0] == "{" else _dense_cells(rows, len(names))
+    # Each row has its own form.
+    grid, is_sparse = np.empty((len(rows), len(names)), dtype=object), np.array([row[0] == "{" for _, row in rows])
+    grid[is_sparse] = _sparse_cells(list(compress(rows, is_sparse)), len(names), first_values)
+    grid[~is_sparse] = _dense_cells(list(compress(rows, ~is_sparse)), len(names))
     grid[np.equal(grid, np.array(None))] = "?"
     return Table(
         names,

@@ -205,13 +205,14 @@ def _is_numbered_header(names: list[str], below: list[list[str]]) -> bool:
     start = next((column for column, name in enumerate(names) if not UNNAMED.fullmatch(name)), 0)
     start += names[start].lower() in ("index", "id")
     own = names[start:]
-    if len(names) < 3 or len(own) < 2 or own[:-1] != list(map(str, range(len(own) - 1))):
+    if len(own) < 2 or own[:-1] != list(map(str, range(len(own) - 1))):
         return False
     columns = list(zip(*(map(str.strip, row) for row in below if len(row) == len(names)), strict=True))
     if not columns:
         return False
     labels, is_numbered = set(columns[-1]), own[-1] == str(len(own) - 1)
-    if own[-1] not in labels and (is_numbered or len(labels) <= len(columns[-1]) / 2):
+    # With one feature, 0,1 may well be the only row of its class.
+    if len(names) > 2 and own[-1] not in labels and (is_numbered or len(labels) <= len(columns[-1]) / 2):
         return True
     if start:
         index = columns[0]

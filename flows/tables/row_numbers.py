@@ -43,14 +43,20 @@ def row_number_columns(table: Table, numeric: list[int]) -> list[int]:
             is_x = bool(_FIRST_AXIS.fullmatch(name or ""))
             is_coordinate = is_x and any(_NEXT_AXIS.fullmatch(other or "") for other in names if other != name)
             numbers_rows = (is_leading and others >= 2 and not is_coordinate) and (
-                counts_many_rows(table, column) or (is_x and bool(found) and _counts(_values(table, column)))
+                _counts_many_rows(table, column) or (is_x and bool(found) and _counts(_values(table, column)))
             )
         if numbers_rows:
             found.append(column)
     return found
 
 
-def counts_many_rows(table: Table, column: int) -> bool:
+def holds_row_numbers(table: Table, column: int, head: Floats) -> bool:
+    """Of many rows, in any order. `head` has the column's first values, which spare most columns a second parse."""
+    may = len(table.rows) >= MANY_ROWS and float(head.max()) <= len(table.rows) and _identifies(head)
+    return may and _counts(np.sort(_values(table, column)))
+
+
+def _counts_many_rows(table: Table, column: int) -> bool:
     return len(table.rows) >= MANY_ROWS and all(_counts(_values(table, column, stop)) for stop in (MANY_ROWS, None))
 
 
