@@ -22,6 +22,8 @@ from flows.shape import ON_LEVEL, bayes_velocity, is_significant, level_shape, n
 SEARCH_SHARE = 0.1  # of the rows' errors, to which a maximum is searched for
 SPEED_SHARE = 1e-3  # a maximum of speeds is found to this share of itself, which is part of its error
 NEGLIGIBLE_SPEED = 1e-9
+# If ∇ℓ changes by no more than this share on the way to ℓ = 0, so many Newton steps leave only rounding.
+STEADY, NEWTON_STEPS = 0.05, 3
 
 
 def compare(setting: Setting, ledger: Ledger) -> Comparison:
@@ -96,11 +98,15 @@ class Crossing:
 
     @np.errstate(all="ignore")
     def _speeds(self, points: Floats) -> tuple[Floats, Floats, Mask]:
-        """The points after a Newton step to ℓ = 0, which leaves none of the mesh's error; V₀; and which count."""
-        sample = self.classes.sample(points)
-        steps = sample.grad_log_ratio * (sample.log_ratio / length(sample.grad_log_ratio) ** 2)[:, None]
-        strict = length(steps) <= ON_LEVEL * self._size
-        sample = self.classes.sample(points := points - np.where(strict[:, None], steps, 0.0))
+        """The points after Newton steps to ℓ = 0, which leave none of the mesh's error; V₀; and which count."""
+        start = sample = self.classes.sample(points)
+        strict = np.ones(len(points), dtype=bool)
+        for _ in range(NEWTON_STEPS):
+            steps = sample.grad_log_ratio * (sample.log_ratio / length(sample.grad_log_ratio) ** 2)[:, None]
+            strict &= length(steps) <= ON_LEVEL * self._size
+            sample = self.classes.sample(points := points - np.where(strict[:, None], steps, 0.0))
+        # Where the mesh rounds off a crossing of the boundary with itself, ∇ℓ turns within the mesh's error.
+        strict &= length(sample.grad_log_ratio - start.grad_log_ratio) <= STEADY * length(start.grad_log_ratio)
         speeds = bayes_velocity(sample, level_shape(self.classes, points, sample, np.full(len(points), self._size)))
         strict &= np.isfinite(speeds)
         return points, np.where(strict, speeds, np.nan), strict & (sample.log_rho >= self.level)

@@ -160,3 +160,12 @@ def test_the_errors_cover_a_finer_run_where_the_distance_is_largest_at_the_edge_
         assert abs(rough.hausdorff - exact.hausdorff) <= rough.hausdorff_error < rough.hausdorff / 10
     for rough, exact in zip(coarse.velocities, fine.velocities, strict=True):
         assert abs(rough.difference - exact.difference) <= rough.error < rough.difference / 10
+
+
+def test_the_mesh_of_a_crossing_does_not_decide_the_check_of_v0():
+    """V₀ is 0 on both axes of `xor2`, so the difference is the width by which the minimiser opens their crossing."""
+    result = flows.solve(named_case("xor2", epsilon=[0.02], methods=["perimeter"]))
+    (check,) = result.velocities
+    opening = np.linalg.norm(result.solution("perimeter", 0.02).boundary.points, axis=1).min()
+    assert check.largest_speed < 0.1 * check.difference
+    assert check.difference == pytest.approx(opening / 0.02, rel=0.1)
