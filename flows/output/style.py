@@ -47,8 +47,8 @@ STATUS_MEANINGS = {
     "not smooth": "The best set found has a corner, or a bend or gap tighter than ε (its reach is under ε), where the "
     "equation (N) of a smooth optimum does not hold. Its risks are right, and the lower bound limits how much better "
     "any set can do; only its exact place is not known.",
-    "ill-posed": "The flow cannot go on at the place named, most often because the two classes' densities no longer "
-    "cross there but only touch (∇g·n reaches 0). This is a property of the problem; a finer mesh does not help.",
+    "ill-posed": "The flow cannot go on at the place named, and a finer mesh does not help. If ∇g·n reaches 0 there, "
+    "the cause is the literal extension of V₀; a new run with the extension ratio goes on.",
     "undefined": "The flow has no meaning here: its speed needs the slope of a density that jumps along the boundary.",
     "unresolved density": "A density varies too sharply to be integrated accurately, so every number may be off.",
     "failed": "A solver broke down, or its result contradicts a check. Do not use the numbers in this row.",
