@@ -25,6 +25,8 @@ LATTICE_POINTS = {2: 40_000, 3: 200_000}
 NOT_CERTIFIED = "not certified"
 # More effort is worth while if the last left less than this share of the gap.
 LEAST_PROGRESS = 0.8
+# The roughness of a contour of the bulk mesh may cost it this many default gaps.
+ROUGH_GAPS = 15
 
 
 def worth_more_effort(row: Solution, earlier: Solution | None = None) -> bool:
@@ -77,12 +79,19 @@ def minimiser(
         bound = max(bound, _consult_rays(search, proposal.bayes, earlier, bound))
     if search.attacked and is_open() and (proposal.effort or search.pool.best().answer.status != AT_REST):
         bound = max(bound, _consult_lattice(search, proposal.effort))
+    for contour in proposal.amendments.get(method, []):
+        if is_open():
+            search.try_if_promising(_without_specks(search.setting, contour), ROUGH_GAPS)
     for contour in contours:
         if is_open():
             search.try_unsolved(contour)
     search.try_settling()
+    best = search.pool.best()
+    if is_open():
+        search.try_pinning()
     row = _winner(search, method, epsilon, earlier)
-    if earlier is None and setting.gap < DEFAULT_GAP[setting.domain.dimension] and proposal.bayes is not None:
+    narrow = earlier is None and setting.gap < DEFAULT_GAP[setting.domain.dimension]
+    if proposal.bayes is not None and (narrow or search.pool.best() is not best):
         bound = max(bound, _rays_of_winner(search, row, proposal.bayes, bound))
     return _judged(setting, row, bound)
 
@@ -185,7 +194,7 @@ def _consult_rays(search: Search, bayes: BayesSet, earlier: Solution | None, flo
         if gain < needed and bayes.least + gain > floor - allowed:  # no other bound is better, so the rays may be right
             assert setting.grid is not None
             start = best_along_rays(setting.domain, setting.grid, boundary, *terms, allowed)
-            search.try_if_better(_without_specks(setting, start))
+            search.try_if_promising(_without_specks(setting, start), 0.0)
             if (lower := search.pool.best().value - allowed - bayes.least) < needed - allowed / 2 and gain < lower:
                 gain = gain_over_bayes(setting.domain, boundary, *terms, lower, allowed / 4)
         bound = max(bound, bayes.least + gain)
@@ -195,7 +204,7 @@ def _consult_rays(search: Search, bayes: BayesSet, earlier: Solution | None, flo
 
 
 def _rays_of_winner(search: Search, row: Solution, bayes: BayesSet, bound: float) -> float:
-    """For a narrow gap, the normals of the coarse boundary may not have been true enough."""
+    """For a narrow gap or a rough start, the earlier normals may not have been true enough."""
     setting = search.setting
     if row.boundary is None or row.boundary.is_empty or is_certified(value(row), bound, setting.gap):
         return bound
@@ -217,7 +226,7 @@ def _consult_lattice(search: Search, effort: int) -> float:
     """Pair the classes on a lattice; try its shape, and return its bound."""
     from flows.empirical.lattice import pair_on_lattice
 
-    setting, points = search.setting, LATTICE_POINTS[search.setting.domain.dimension] * 3 ** max(effort - 1, 0)
+    setting, points = search.setting, LATTICE_POINTS[search.setting.domain.dimension] * 3**effort
     negligible = setting.allowed_gap(search.pool.best().value) / 20
     lattice = pair_on_lattice(setting.domain, search.epsilon, points, negligible)
     if lattice is None:

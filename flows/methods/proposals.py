@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from flows.densities.softening import may_jump
-from flows.fem.bulk import Bulk, Sketch
+from flows.fem.bulk import Bulk, BulkSolution, Sketch
 from flows.geometry.boundary import Boundary
 from flows.methods.answer import value
 from flows.methods.setting import Setting
@@ -16,6 +16,8 @@ from flows.risk import within_reach
 
 # Levels of w this near 0 are within the bulk solver's error, so a different shape there may be the minimiser.
 DOUBTFUL_LEVEL = 0.03
+# More effort does not mend a field for (AT) that falls short by so many certified gaps.
+HOPELESS = 3
 # By dimension, in working units: budgets within this span share the certificates at its ends.
 SHARED_SPAN = {2: 0.035, 3: 0.07}
 
@@ -47,6 +49,7 @@ class Proposal:
     bounds: dict[str, float] = field(default_factory=dict)
     effort: int = 0
     bayes: BayesSet | None = None
+    amendments: dict[str, list[Boundary]] = field(default_factory=dict)  # of the best set so far, where its gap is
     failure: str | None = None  # the status, if the bulk solver broke down
 
 
@@ -60,6 +63,7 @@ class Proposer:
         # A risk below the least gap may be all rounding.
         self._bayes_risk = bayes.risk if bayes.status == OK and (bayes.risk or 0) > NEGLIGIBLE_GAP else None
         self._bayes_row = bayes
+        self._stalled: dict[float, float] = {}  # by ε: the value that the field for (AT) stayed far below
         domain = setting.domain
         alone = may_jump(domain.classes) or setting.solves_apart
         self._span = 0 if alone else SHARED_SPAN[domain.dimension] * setting.scale
@@ -91,7 +95,8 @@ class Proposer:
 
     def improve(self, rows: Sequence[Solution], effort: int) -> tuple[Proposal, Sketch]:
         """For rows at one ε that a lesser effort left uncertified or unsolved."""
-        working, contours, bounds = self._working(rows[0].epsilon), {}, {}
+        working, bounds, amendments = self._working(rows[0].epsilon), {}, {}
+        contours: dict[str, list[Boundary]] = {row.method: [] for row in rows}
         if self._setting.solves_apart:
             self._bulk.forget_all_but(working)
         solution = first = self._bulk.solve(working)
@@ -99,8 +104,7 @@ class Proposer:
             method, best = row.method, row.boundary and self._setting.working(row.boundary)
             needed = np.inf if best is None else value(row) - self._setting.allowed_gap(value(row))
             if method == "adversarial" and best is not None and not row.certified:
-                harder = replace(first.effort, level=effort, needed=needed)
-                bounds[method], contours[method] = first.transported(best, value(row), harder)
+                bounds[method], amendments[method] = self._transported(first, row, best, effort, needed)
                 continue
             solution = self._bulk.solve(working, effort, needed if method == "perimeter" else 0.0)
             bounds[method] = solution.lower_bound() if method == "perimeter" else solution.transport_bound()
@@ -110,8 +114,20 @@ class Proposer:
                 and best is not None
                 and not is_certified(value(row), bounds[method], self._setting.gap)
             ):
-                contours[method] += solution.amendments(best, value(row))
-        return Proposal(contours, bounds, effort, self._bayes), solution
+                amendments[method] = solution.amendments(best, value(row))
+        return Proposal(contours, bounds, effort, self._bayes, amendments), solution
+
+    def _transported(
+        self, solution: BulkSolution, row: Solution, best: Boundary, effort: int, needed: float
+    ) -> tuple[float, list[Boundary]]:
+        """A field that stalled far from this same set would only stall again."""
+        allowed = self._setting.allowed_gap(value(row))
+        if effort > 1 and abs(self._stalled.get(row.epsilon, np.inf) - value(row)) < allowed:
+            return 0.0, []
+        bound, starts = solution.transported(best, value(row), replace(solution.effort, level=effort, needed=needed))
+        if bound < needed - HOPELESS * allowed:
+            self._stalled[row.epsilon] = value(row)
+        return bound, starts
 
     def _working(self, epsilon: float) -> float:
         """Both least values grow with ε, so the bounds of a budget that reaches everywhere hold for larger ones."""

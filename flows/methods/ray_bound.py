@@ -13,6 +13,7 @@ from flows.arrays import Floats, Ints
 from flows.band.bundle import Bundle
 from flows.domain import Domain
 from flows.geometry.boundary import Boundary, dot, length
+from flows.geometry.element import NODES
 from flows.geometry.grid import Grid
 from flows.geometry.levels import zero_level
 from flows.geometry.locator import nearest
@@ -65,3 +66,14 @@ def best_along_rays(
     feet = nearest(boundary, grid.points)
     t = np.clip(np.copysign(feet.distances, dot(grid.points - feet.points, feet.normals)), *bundle.ends[feet.cells].T)
     return zero_level(grid, optima.heights(feet.cells, t, float(length(np.ptp(grid.box, axis=1)))))
+
+
+def moved_along_rays(domain: Domain, boundary: Boundary, shift: float, weight: float, aim: float) -> Boundary:
+    """With each node at the nearest endpoint of the best set on its ray, if that is within the size of its cells."""
+    nodes, first = np.unique(boundary.cells, return_index=True)
+    cells, place = np.divmod(first, boundary.cells.shape[1])
+    bundle = Bundle.of(boundary, cells, NODES[boundary.dimension - 1][place])
+    optima = RayProblems(domain, bundle, aim / 10).optima(shift, weight)
+    steps = optima.heights(nodes, np.zeros(len(nodes)), float(length(np.ptp(boundary.box, axis=1))))
+    steps[(np.abs(steps) > boundary.node_means(boundary.cell_sizes)) | boundary.on_walls.any(axis=(1, 2))] = 0
+    return boundary.moved(np.clip(boundary.points + steps[:, None] * bundle.directions, *boundary.box.T))

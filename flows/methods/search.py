@@ -12,10 +12,11 @@ from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
 from flows.methods.discontinuous import sharpened
 from flows.methods.gauge import Gauge
 from flows.methods.meshing import from_contour
+from flows.methods.ray_bound import moved_along_rays
 from flows.methods.rivals import followed
 from flows.methods.separation import alike
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS, CurvatureEquation
-from flows.results import OK
+from flows.results import DEFAULT_GAP, OK
 from flows.risk import within_reach
 
 MOST_EXTENSIONS = 3
@@ -64,11 +65,11 @@ class Search:
         else:
             self.pool.add(self.pool.with_reach_checked(shape))
 
-    def try_if_better(self, contour: Boundary) -> None:
-        """A start that is worth solving only if it is the best set as it is."""
-        best = self.pool.best()
+    def try_if_promising(self, contour: Boundary, gaps: float) -> None:
+        """A start that is worth solving only if, as it is, it is within so many default gaps of the best set."""
+        bar, count = self.pool.best().value * (1 + gaps * DEFAULT_GAP[contour.dimension]), len(self.pool.members)
         self.try_unsolved(contour)
-        if self.pool.best() is not best:
+        if any(added.value < bar for added in self.pool.members[count:]):
             self.try_start(contour)
 
     def try_rival(self, rival: Boundary) -> None:
@@ -90,6 +91,15 @@ class Search:
                 return
             self._solve_from(best.boundary, patient=True)
             if self.pool.best() is best:
+                return
+
+    def try_pinning(self) -> None:
+        """Where jumps of the densities hold an unsolved best set, the problems on its normals show where."""
+        domain = self.setting.domain
+        while may_jump(domain.classes) and (best := self.pool.best()).answer.status != AT_REST:
+            allowed = self.setting.allowed_gap(best.value)
+            self.pool.add(replace(best.answer, boundary=moved_along_rays(domain, best.boundary, *self.terms, allowed)))
+            if self.pool.best().value > best.value - allowed / 10:
                 return
 
     def try_continuing(self, known: Boundary, contour: Boundary) -> None:

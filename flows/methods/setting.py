@@ -11,6 +11,8 @@ from flows.bayes import bayes_contour
 from flows.case import Case
 from flows.densities.classes import Classes
 from flows.densities.mixture import GaussianMixture
+from flows.densities.shore import is_void
+from flows.densities.softening import may_jump
 from flows.domain import Domain, log_floor_for
 from flows.errors import InputError
 from flows.geometry.boundary import Boundary
@@ -103,8 +105,14 @@ class Setting:
     def _checked_at_jumps(self, bayes: Answer) -> Answer:
         """A jump can put a corner between the nodes of the Bayes boundary, where its error estimate does not look."""
         domain, boundary = self.domain, bayes.boundary
-        if boundary is None or (place := jump_near(domain, boundary, 3 * self.tolerance)) is None:
+        if boundary is None or boundary.is_empty or not may_jump(domain.classes):
             return bayes
+        if (place := jump_near(domain, boundary, 3 * self.tolerance)) is None:
+            # Between two supports the cells are long, and can cut into the mass though their nodes keep clear of it.
+            void = is_void(domain.classes, boundary.points)[boundary.cells].all(axis=1)
+            if not (cutting := void & misfits(domain, boundary, self.tolerance)).any():
+                return bayes
+            place = boundary.points[boundary.cells[cutting.argmax(), -1]]
         if bayes.status == OK and not misfits(domain, boundary, self.tolerance).any():
             return bayes
         cornered = polygon(domain, self.origin, self.tolerance) if domain.dimension == 2 else None

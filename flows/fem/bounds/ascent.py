@@ -24,9 +24,6 @@ WIDTH, LEAST_WIDTH = 2.0, 0.02
 # A step changes s by about the width. So errors in q of these sizes, which put errors of ε/h times as much into
 # s/ρ, are first removed with a φ that wide.
 ERRORS = (0.1, 0.01)
-# Off the contour, φ is shifted so that the steps leave s/ρ alone once it has this margin; on the flank of a sharp peak
-# they would only feed on the rule's error. Not so if ρ jumps, where the small cells need all the margin they can get.
-MOST_MARGIN = 0.4
 # The barycentric coordinates of the rule of degree 2.
 GAUSS = {d: (1 - 1 / np.sqrt(d + 2)) / (d + 1) + np.eye(d + 1) / np.sqrt(d + 2) for d in (2, 3)}
 
@@ -51,57 +48,52 @@ class Ascent:
         self.unknowns = places[field.rows(self.cells)]
         self.change, self.pull = np.zeros((2, len(self.moving) + 1, d))
         self.matrices = np.empty((len(self.cells), d + 1, self.unknowns.shape[1] * d), dtype=np.float32)
-        self.sources, self.widths, self.sizes = np.empty((3, len(self.cells), d + 1))
+        self.sources, self.widths = np.empty((2, len(self.cells), d + 1))
         self.masses, self.drifts = np.empty((2, len(self.cells)))
         for start in range(0, len(self.cells), BLOCK):
             self._fill(slice(start, start + BLOCK))
 
-    def improved(self, least_gain: float, trust: float = np.inf) -> tuple[DualField, float]:
-        """A field that is feasible however far the steps get, and the gain that they expect.
+    def improved(self, least_gain: float, trust: float = np.inf, rough: bool = True) -> DualField:
+        """A field that is feasible however far the steps get.
 
         A batch of steps must gain `least_gain`. No density at the end of a move changes by more than `trust` in its
-        logarithm.
+        logarithm. `rough` tells that the field may have large errors.
         """
-        mesh, gain = self.field.mesh, 0.0
+        mesh = self.field.mesh
         drifts = np.zeros(len(self.pull))
         if np.isfinite(trust):
             np.maximum.at(drifts, self.unknowns.ravel(), self.drifts.repeat(self.unknowns.shape[1]))
         radii = trust / np.maximum(self.epsilon * self._combine(drifts, MAXIMUM), 1)
-        for error in ERRORS:
+        for error in ERRORS if rough else ():
             widths = np.maximum(self.widths, error * self.epsilon / mesh.diameters[self.cells, None])
             if self._shortfall(widths) > 30 * least_gain:
-                gain += self._run(widths, radii, least_gain)
-        gain += self._run(self.widths, radii, least_gain)
+                self._run(widths, radii, least_gain)
+        self._run(self.widths, radii, least_gain)
         q = self.field.q.copy()
         q[self.moving] += self.change[:-1]
-        return replace(self.field, q=q), gain
+        return replace(self.field, q=q)
 
     def _shortfall(self, widths: Floats) -> float:
         """The mass of s with the wrong sign by more than these widths, before any step."""
         wrong = -self.sources * self.signs[self.field.mesh.cells[self.cells]]
         return self.field.mesh.total((self.masses @ np.where(wrong > widths, wrong, 0)).sum())
 
-    def _run(self, widths: Floats, radii: Floats, least_gain: float) -> float:
+    def _run(self, widths: Floats, radii: Floats, least_gain: float) -> None:
         mesh, d = self.field.mesh, self.field.mesh.dimension
         steps = 1 / (
             self._combine(stiffness(self.unknowns, self.matrices, widths, self.masses, len(self.pull))) + 1e-200
         )
         start, sliding = self.field.q[self.moving], self.field.sliding[self.moving]
-        sources, labels = self.sources, self.signs[mesh.cells[self.cells]]
-        if not mesh.total(self.field.rough.sum()):
-            uncut = np.ptp(labels, axis=1, keepdims=True) == 0
-            sources = sources + uncut * labels * np.maximum(widths - MOST_MARGIN * self.sizes, 0)
         ahead, losses = self.change.copy(), []
         for step in range(BATCH * MOST_BATCHES):
             loss, gradient = loss_and_gradient(
-                self.unknowns, self.matrices, sources, widths, self.masses, self.pull, ahead, (0,) * d
+                self.unknowns, self.matrices, self.sources, widths, self.masses, self.pull, ahead, (0,) * d
             )
             if step % BATCH == 0:
                 losses.append(mesh.total(loss))
                 if step > BATCH and losses[-2] - losses[-1] < least_gain:  # the first batch only gathers speed
                     break
             advance(start, self.change, ahead, self._combine(gradient), steps, radii, sliding, step / (step + 3))
-        return losses[0] - losses[-1]
 
     def _combine(self, values: Floats, mode: int = SUM) -> Floats:
         self.nodes.combine(values[: len(self.nodes.numbers)], mode)
@@ -115,7 +107,6 @@ class Ascent:
         s, size = balance.s.reshape(-1, d + 1), balance.size.reshape(-1, d + 1)
         unit = size.max(axis=1, keepdims=True)
         self.masses[part], self.sources[part] = mesh.volumes[cells] * unit[:, 0] / (d + 1), s / unit
-        self.sizes[part] = size / unit
         spread = balance.contrast.reshape(-1, d + 1).std(axis=1, keepdims=True)
         self.widths[part] = np.maximum(size / unit, 0.1) * np.maximum(WIDTH * spread, LEAST_WIDTH)
         vectors = balance.vectors.reshape(-1, d + 1, d) / unit[:, :, None]

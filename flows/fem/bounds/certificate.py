@@ -46,7 +46,7 @@ class Certificate:
         field, mesh, classes = DualField.of(state), state.problem.mesh, state.problem.domain.classes
         loose = _loose_nodes(field, state, epsilon, aim)
         ascent = Ascent(field, partial(perimeter_balance, classes, epsilon), epsilon, state.height > 0, loose)
-        field = ascent.improved(LEAST_GAIN * aim)[0]
+        field = ascent.improved(LEAST_GAIN * aim)
         # Adding ½ div(u p), whose integral is 0, cancels div p away from ∂A, and most of the variance with it.
         nodal = np.column_stack([np.where(state.height > 0, 1.0, -1.0), state.height])
         grad_u = mesh.gradients(nodal[:, 0].copy())

@@ -25,7 +25,9 @@ from flows.geometry.locator import nearest, signed_distance
 
 # How much the logarithm of a density at the end of a move may change before s is linearised again.
 TRUST = 0.7
-MOST_LINEARISATIONS = 6
+MOST_LINEARISATIONS = 8
+# A step that widens the gap is shortened to these shares in turn.
+STEP_SHARES = (1.0, 0.5, 0.25)
 # The first field turns from the guide's normal into that of (R′) within so many ε of the guide.
 BLEND = 2.0
 
@@ -84,18 +86,31 @@ class Transport:
         field = DualField.smooth(fine, self.domain.box, self.field.prolonged(fine, parents))
         return replace(self, field=field, height=heights(guide, fine.points))
 
-    def ascended(self, aim: float) -> "Transport":
-        """After steps of Gauss and Newton's kind; `aim` is the gap that would do."""
-        mesh, field = self.mesh, self.field
+    def ascended(self, aim: float, rough: bool = False) -> "Transport":
+        """After steps of Gauss and Newton's kind, each of which narrows the gap; `aim` is the gap that would do.
+
+        `rough` tells that the field is a first guess.
+        """
+        best, trust = self, TRUST
         for _ in range(MOST_LINEARISATIONS):
-            moves = self.epsilon * field.q[: len(mesh.points)]
-            f0, f1 = (self.domain.classes.log_f(label, mesh.points + (2 * label - 1) * moves) for label in (0, 1))
-            loose = heavy_nodes(mesh, np.exp(mesh.cell_maxima(np.maximum(f0, f1))), aim)
-            ascent = Ascent(field, self.balancing, self.epsilon, self.height > 0, loose)
-            field, gain = ascent.improved(LEAST_GAIN * aim, TRUST)
-            if gain < aim / 2:
+            q = best.field.q
+            step = best._ascent(aim).improved(LEAST_GAIN * aim, trust, rough).q - q
+            for share in STEP_SHARES:
+                trial = replace(best, field=replace(best.field, q=q + share * step))
+                if (gain := best.gap - trial.gap) > 0:
+                    break
+            trust = min(2 * trust, TRUST) if share == 1 else share * trust
+            best = trial if gain > 0 else best
+            rough = rough and share == 1 and gain > best.gap
+            if share == 1 and gain < aim / 2:
                 break
-        return replace(self, field=field)
+        return best
+
+    def _ascent(self, aim: float) -> Ascent:
+        mesh, moves = self.mesh, self.epsilon * self.field.q[: len(self.mesh.points)]
+        f0, f1 = (self.domain.classes.log_f(label, mesh.points + (2 * label - 1) * moves) for label in (0, 1))
+        loose = heavy_nodes(mesh, np.exp(mesh.cell_maxima(np.maximum(f0, f1))), aim)
+        return Ascent(self.field, self.balancing, self.epsilon, self.height > 0, loose)
 
     @cached_property
     def value(self) -> Integral:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.densities.softening import may_jump
 from flows.fem.bounds import Certificate, Transport
 from flows.fem.bulk.effort import CELL_BUDGET, Effort
 from flows.fem.huber.mesh import BulkMesh
@@ -49,6 +50,7 @@ def certified(
         return Certificate.of(_steep(state, epsilon, LEAST_DELTA * first_delta), epsilon, aim)
 
     certificate = first = certify(_resolved(state, epsilon, effort.level, limit), gap)
+    at_jumps = may_jump(state.problem.domain.classes)  # small cells there only slow the ascent, once it has stalled
     stalls, gap_limit = 0, first.field.mesh.cell_count + effort.cells_for_gap
     for _ in range(MOST_ROUNDS):
         last, state = certificate, certificate.state
@@ -64,6 +66,9 @@ def certified(
         certificate = certify(replace(state.refined(edges), delta=delta).solved(epsilon), last.gap)
         dear = certificate.field.mesh.cell_count > effort.level * CHEAP_SHARE * effort.cells
         stalls = stalls + 1 if dear and certificate.gap > STALLED * last.gap else 0
+        if stalls and at_jumps:
+            certificate = min(last, certificate, key=lambda own: own.gap)
+            break
     if certificate is first or effort.is_met(certificate.value, certificate.gap):
         return certificate
     state = _resolved(certificate.state, epsilon, effort.level, limit + effort.cells)
@@ -74,7 +79,7 @@ def transported(first: Transport, guide: Boundary, value: float, effort: Effort)
     """Collective. Ascend and refine in turn, until the gap to the guide, which has this value, is small or stalls."""
     aim, limit = effort.aim(value), first.mesh.cell_count + effort.cells
     transport = first.guided(guide)
-    transport = best = transport.ascended(max(aim, min(transport.gap, value) / ROUND_GAIN**3))
+    transport = best = transport.ascended(max(aim, min(transport.gap, value) / ROUND_GAIN**3), rough=True)
     stalls = 0
     for _ in range(MOST_ROUNDS):
         if transport.gap < aim or stalls > effort.level or effort.is_met(transport.value, transport.gap):
@@ -82,9 +87,11 @@ def transported(first: Transport, guide: Boundary, value: float, effort: Effort)
         edges = _widest_gaps(transport.mesh, transport.gaps, transport.field.rough, limit)
         if transport.mesh.total(edges.sum()):
             transport = transport.refined(edges, guide)
-        transport = transport.ascended(max(aim, best.gap / ROUND_GAIN))
+        transport = transport.ascended(max(aim, best.gap / ROUND_GAIN**3))
         stalls = stalls + 1 if transport.gap > STALLED * best.gap else 0
         best = min(best, transport, key=lambda own: own.gap)
+        if stalls and may_jump(first.domain.classes):  # the ascent cannot see a jump move
+            break
     return best
 
 
