@@ -1,5 +1,6 @@
 """Minimisers with small risks, uniform densities and thin spikes get their right values, and a bound that shows it."""
 
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -239,3 +240,38 @@ def test_a_density_with_hidden_steps_is_unresolved():
     comb = flows.CallableDensity(lambda x: np.log(1 + 5 * (np.abs(37 * x[:, 0] % 1 - 0.31234) < 1e-3)), [[-1, 1]])
     rows = flows.solve(flows.Case(pair(comb, gaussians((1, [0], 1))), [0.1], ["perimeter"])).solutions
     assert all(row.status.startswith("unresolved density") for row in rows)
+
+
+ON_RANKS = f"""
+import sys
+sys.path.insert(0, {str(ROOT / "scripts")!r})
+import flows, flows.methods.minimisers, flows.methods.proposals, flows.methods.search
+from flows.fem.huber.linear import PETSc
+from flows.parallel import WORLD
+from sweep_mixtures import random_classes
+
+# Only the field for (AT) and its gap are left to find the set and to certify it.
+flows.methods.minimisers._consult_rays = flows.methods.minimisers._consult_lattice = lambda *_: 0.0
+flows.methods.proposals._contours = lambda _: []
+flows.methods.search.Search.try_rival = lambda *_: None
+case = flows.Case(random_classes(2, 6), [0.3], ["adversarial"])
+row = flows.solve(case).solutions[1]
+assert row.status == "ok" and abs(row.adversarial_risk - 0.107161) < 1e-6, row
+
+
+class FailsAfterwards(PETSc.KSP):
+    def solve(self, *vectors):
+        super().solve(*vectors)
+        if WORLD.rank == 1:
+            raise PETSc.Error(71)
+
+
+PETSc.KSP = FailsAfterwards
+assert flows.solve(case).solutions[1].status.startswith("failed: A linear solve")
+"""
+
+
+def test_three_ranks_share_the_field_and_a_failure_on_one():
+    command = ["mpirun", "-n", "3", sys.executable, "-m", "mpi4py", "-c", ON_RANKS]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
