@@ -276,6 +276,22 @@ def test_flows_against_an_ode_solver(law, end):
         assert ends(solution) == close(expected, 1e-10)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_random_flows_take_the_time_that_quadrature_says(seed):
+    random = np.random.default_rng(seed)
+    tables = np.stack(
+        [random.uniform(0.2, 1, (2, 3)), random.normal(0, 1.5, (2, 3)), random.uniform(0.3, 1.5, (2, 3))], 2
+    )
+    classes = gaussians(*tables, prior=random.uniform(0.3, 0.7))
+    result = solve(classes, ["flow"], [0.3])
+    assert_certified(result)
+    for start, end in zip(*map(ends, result.solutions), strict=True) if not result.events else ():
+        x = np.linspace(start, end, 200_001)
+        speeds = speed(classes, "ratio", x, 1)
+        # An endpoint that has all but reached a minimum of ρ does not tell the time.
+        assert abs(speeds[-1]) < 1e-2 or np.trapezoid(1 / speeds, x) == close(0.3, 1e-6)
+
+
 def test_an_endpoint_passes_a_critical_point_of_the_ratio():
     classes, critical = gaussians([(1, 0, 1)], [(1, 1, 0.8)], prior=0.7), 25 / 9
     bayes, row = solve(classes, ["flow"], [1.0]).solutions
