@@ -5,10 +5,15 @@ import pytest
 import pyvista
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq
-from shapes import dense_points, gaussians, pair
+from shapes import ROOT, dense_points, gaussians, level_set, named_case, pair
 
 import flows
+from flows.geometry.curving import centred, faired
 from flows.geometry.locator import encloses
+from flows.geometry.remesh import remeshed
+from flows.methods.gauge import Gauge
+from flows.methods.mending import mended
+from flows.methods.setting import Setting
 
 
 def meridian_flow(classes, radii, x, end):
@@ -82,3 +87,47 @@ def test_a_ball_collapses_onto_a_critical_point(dimension):
     (event,) = result.events
     assert (result.solutions[1].status, result.solutions[1].components) == ("ok", 0)
     assert event.kind == "a component vanishes" and event.epsilon == pytest.approx(life, abs=result.tolerance)
+
+
+def test_a_flow_that_goes_extinct_finishes_its_folder(tmp_path):
+    flows.solve(named_case("disc2", methods=["flow"], epsilon=[0.4]), tmp_path)
+    row = flows.load_result(tmp_path).solution("flow", 0.4)
+    assert row.status == "ok" and row.boundary.is_empty and len(row.speed) == 0
+
+
+def test_a_circle_is_right_or_says_that_it_has_left_the_data():
+    # The narrow component makes a speck, whose vanishing must not excuse the circle.
+    classes = pair(gaussians((0.997, [0, 0], 2), (0.003, [0, 0], 0.055)), gaussians((1, [0, 0], 1)))
+    bayes, *rows, far = flows.solve(flows.Case(classes, [6, 9, 20], ["flow"])).solutions
+
+    def speed(_, r):
+        return -(1 / r + classes.sample(np.array([[r[0], 0]])).grad_log_rho[0, 0]) / (3 * r / 8)
+
+    start = np.linalg.norm(bayes.boundary.points, axis=1).max()
+    for row, radius in zip(rows, solve_ivp(speed, (0, 9), [start], t_eval=[6, 9], rtol=1e-10).y[0], strict=True):
+        assert row.status == "ok" and np.linalg.norm(row.boundary.points, axis=1) == pytest.approx(radius, abs=1.5e-4)
+    assert far.status.endswith("moved out into the tails of the data")
+
+
+def test_equal_densities_give_no_speed():
+    same, circle = gaussians((1, [0, 0], 1)), flows.read_boundary(ROOT / "meshes" / "circle.obj")
+    row = flows.solve(flows.Case(pair(same, same), [0.1], ["flow"], start=circle)).solution("flow", 0.1)
+    assert row.status.startswith("undefined: f₁/f₀ is constant")
+
+
+def test_necks_that_are_cut_together_make_an_event_each():
+    def hourglasses(x):
+        along, across = np.abs(x[:, 0]) - 0.9, np.hypot(x[:, 1], x[:, 2])
+        return np.minimum(0.1 + along**2 - across, np.minimum(1.7 - np.abs(x[:, 0]), 0.5 - across))
+
+    rough = level_set(hourglasses, 3, cells=60)
+    surface = centred(faired(remeshed(rough, np.full(len(rough.points), 0.06))))
+    domain = Setting.of(flows.Case(None, [1], start=surface)).domain
+
+    class Blunt(Gauge):
+        def thinnest(self, points):
+            return np.where(np.abs(np.abs(points[:, 0]) - 0.9) < 0.15, 0.12, 0.01)
+
+    cut, changes = mended(surface, Blunt(domain, 3e-3, flowing=True))
+    assert cut.component_count == 3 and {change.kind for change in changes} == {"a neck pinches"}
+    assert sorted(change.place[0] for change in changes) == pytest.approx([-0.9, 0.9], abs=0.2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flows.domain import Domain
 from flows.errors import SolverError, TooFineError
 from flows.fem.laws import Contact, flow_law
 from flows.geometry.boundary import Boundary
@@ -27,6 +28,7 @@ from flows.results import OK, Event
 # Curves are cheap to refine, so they count on less.
 SAFE_POWER = {2: 1 / 2, 3: 2 / 3}
 MOST_LEVELS = 5
+NO_MOBILITY = 1e-9  # rounding, and what the tails' drag adds where the data lives
 
 
 def time_unit(setting: Setting, mobility: Mobility) -> float:
@@ -44,7 +46,14 @@ def follow(
         return iter([Answer(None, status)] * len(epsilons))
     if (place := jump_near(domain, origin, margin)) is not None:
         return iter([Answer(None, f"{JUMPS} {setting.place(place)}")] * len(epsilons))
-    return _followed(_Runs(setting, Mobility.of(method, extension), origin), epsilons)
+    mobility = Mobility.of(method, extension)
+    if mobility is Mobility.RATIO and not origin.is_empty and _largest_mobility(domain, mobility, origin) < NO_MOBILITY:
+        return iter([Answer(None, "undefined: f₁/f₀ is constant around the start, so V₀ is infinite")] * len(epsilons))
+    return _followed(_Runs(setting, mobility, origin), epsilons)
+
+
+def _largest_mobility(domain: Domain, mobility: Mobility, boundary: Boundary) -> float:
+    return float(flow_law(mobility)(Contact(domain, boundary.points, boundary.normals)).max())
 
 
 def _followed(runs: "_Runs", epsilons: Sequence[float]) -> Iterator[Answer]:
@@ -113,9 +122,8 @@ class _Runs:
         if self.origin.is_empty:
             return self.origin
         if self.setting.grid is None:
-            at = Contact(gauge.domain, self.origin.points, self.origin.normals)
-            slowest = flow_law(self.mobility)(at).max() + 1e-300
-            return from_polyhedron(self.origin, gauge, np.sqrt(time / slowest))
+            blur = np.sqrt(time / _largest_mobility(gauge.domain, self.mobility, self.origin))
+            return from_polyhedron(self.origin, gauge, blur)
         settle = BayesEquation(gauge.domain, gauge.accuracy).settle
         if self.start is not None and gain == 8:  # halving the cells is far quicker than remeshing
             halved = settle(centred(self.start.subdivided()), gauge)[0]

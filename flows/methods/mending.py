@@ -76,9 +76,22 @@ def mended(
     sizes = graded(boundary, np.clip(present, sizes / 3, sizes))
     rebuilt = _operated(boundary, gauge, trouble, thinnest, sizes, may_cut=len(sheets) < LEAST_SHEET)
     if event := _what_happened(boundary, rebuilt, kind):
-        chief = trouble[np.argmax(gauge.domain.classes.log_rho(boundary.points[trouble]))]
-        changes.append(Change(event, boundary.points[chief], importance[chief] == 1))
+        # Necks can pinch together, as in a symmetric shape. Each adds 2 to the Euler characteristic.
+        count = (euler_characteristic(rebuilt) - euler_characteristic(boundary)) // 2 if event == PINCH else 1
+        if count > 1:  # a grid also cuts necks that are not quite as thin
+            trouble = np.union1d(trouble, pinching(boundary, 3 * thinnest, rounding))
+        points = boundary.points[trouble]
+        chiefs = trouble[_far_apart(points, int(np.argmax(gauge.domain.classes.log_rho(points))), count)]
+        changes += [Change(event, boundary.points[chief], importance[chief] == 1) for chief in chiefs]
     return rebuilt, changes
+
+
+def _far_apart(points: Floats, first: int, count: int) -> list[int]:
+    """From `first` on, each time the point that is furthest from those chosen."""
+    chosen = [first]
+    while len(chosen) < count:
+        chosen.append(int(np.argmax(KDTree(points[chosen]).query(points)[0])))
+    return chosen
 
 
 def _what_happened(old: Boundary, new: Boundary, cause: str) -> str | None:

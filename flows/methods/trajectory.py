@@ -48,11 +48,10 @@ class Trajectory:
     steps: int = 0
     work: int = 0  # cells times steps
     first_domain: Domain = field(init=False)
-    began_in_the_data: bool = field(init=False)
+    has_left_the_data: bool = False  # whether what was last in the promised part has drifted out of it
 
     def __post_init__(self) -> None:
         self.first_domain = self.gauge.domain
-        self.began_in_the_data = self._is_in_the_data(self.boundary.points)
         self.speed = np.zeros(len(self.boundary.points))
 
     def stopped(self, boundary: Boundary) -> Mask:
@@ -62,15 +61,13 @@ class Trajectory:
     @property
     def has_ended(self) -> bool:
         """Whether the flow has stopped wherever it matters."""
-        return bool(self.stops) and not self._is_in_the_data(self.boundary.points[~self.stopped(self.boundary)])
-
-    @property
-    def has_left_the_data(self) -> bool:
-        """Whether the whole boundary has drifted out of the promised part."""
-        return self.began_in_the_data and not self.events and not self._is_in_the_data(self.boundary.points)
+        if not self.stops:
+            return False
+        moving, domain = self.boundary.points[~self.stopped(self.boundary)], self.gauge.domain
+        return not (domain.classes.log_rho(moving) >= domain.log_promised).any()
 
     def _is_in_the_data(self, points: Floats) -> bool:
-        domain = self.first_domain.around(self.boundary.points)
+        domain = self.first_domain.around(points)
         return bool((domain.classes.log_rho(points) >= domain.log_promised).any())
 
     def advance(self, end: float) -> None:
@@ -129,7 +126,10 @@ class Trajectory:
         return False
 
     def _move(self, step: Step, span: float) -> None:
+        was_in_the_data = self._is_in_the_data(self.boundary.points)
         self.boundary = step.boundary
+        is_in_the_data = self._is_in_the_data(self.boundary.points)
+        self.has_left_the_data = not is_in_the_data and (was_in_the_data or self.has_left_the_data)
         # The promised part follows the boundary downhill, and the floor under ρ must keep its distance.
         domain = self.first_domain.around(step.boundary.points)
         decline = max(min(self.first_domain.log_peak, 0) - domain.log_peak, 0)
@@ -146,7 +146,7 @@ class Trajectory:
             if change.matters:
                 self.events.append(Event(self.mobility.method, self.time + delay, change.kind, change.place))
         self.speed = step.speed
-        if self.boundary is not moved and not self.boundary.is_empty:
+        if self.boundary is not moved:
             self.speed = nearest(moved, self.boundary.points).interpolate(step.speed)
 
     def _lives(self, boundary: Boundary, speed: Floats) -> Floats:
