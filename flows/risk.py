@@ -10,7 +10,7 @@ from flows.densities.density import Density
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
 from flows.geometry.element import gauss_rule
 from flows.geometry.locator import nearest
-from flows.geometry.quadrature import integrate
+from flows.geometry.quadrature import CLOSED_RULES, cell_integrals, integrate
 
 # A move of so many diagonals of the box reaches all the mass, in the box or around it.
 FULL_REACH = 2.0
@@ -38,11 +38,15 @@ def probability(density: Density, boundary: Boundary, accuracy: float) -> float:
             # A narrow peak shows in C wherever it lies behind the cell.
             return np.maximum(landmarks.coarseness(cells[:, :k]), landmarks.coarseness(cells[:, :k, :-1])) / 2
 
-        total += integrate(cells, lambda x, dx: density.cumulative(x) * area_vectors(dx)[:, -1], coarseness, accuracy)
+        # Behind the edge of a support C is 0, and it may rise only between a cell's last Gauss point and its end.
+        check = None if density.support is None else CLOSED_RULES[k - 1]
+        total += cell_integrals(
+            cells, lambda x, dx: density.cumulative(x) * area_vectors(dx)[:, -1], coarseness, accuracy, check
+        ).sum()
     # Curves keep A on their left, so one that starts on the top wall has A on its right along that wall.
     signs = np.bincount(curves[:, 1], minlength=len(on_top)) - np.bincount(curves[:, 0], minlength=len(on_top))
     ends = np.flatnonzero((signs != 0) & on_top[:, 1])
-    return total + (float(signs[ends] @ density.cumulative(boundary.points[ends, :1])) if len(ends) else 0.0)
+    return float(total) + (float(signs[ends] @ density.cumulative(boundary.points[ends, :1])) if len(ends) else 0.0)
 
 
 def risk(classes: Classes, boundary: Boundary, accuracy: float) -> float:

@@ -39,12 +39,12 @@ def labels(row, *places):
 
 @pytest.fixture
 def without_rays(monkeypatch):
-    monkeypatch.setattr("flows.methods.minimisers._consult_rays", lambda *_: 0.0)
+    monkeypatch.setattr("flows.methods.closing.Closing._try_normals", lambda *_: -1.0)
 
 
 @pytest.fixture
 def without_lattice(monkeypatch):
-    monkeypatch.setattr("flows.methods.minimisers._consult_lattice", lambda *_: 0.0)
+    monkeypatch.setattr("flows.methods.closing.Closing._consult_lattice", lambda *_: None)
 
 
 @pytest.mark.parametrize(("name", "least", "gap"), [("strip2", 0.0039495, 2e-3), ("strip3", 0.0116859, 1e-2)])
@@ -83,6 +83,15 @@ def test_a_disc_within_a_disc():
     result = flows.solve(given("discs"))
     assert_right(row := result.solutions[1], 0.32, 3e-5)
     assert np.hypot(*row.boundary.points.T) == pytest.approx(1.3, abs=result.tolerance)
+
+
+def test_a_disc_within_a_ring_that_keeps_clear_of_it():
+    """The boundary runs where there is no mass, ε from the disc, and (N) cannot place it."""
+    ring, disc = (flows.Formula(text, [[-3, 3]] * 2) for text in ("1.44 < x**2 + y**2 < 4", "x**2 + y**2 < 1"))
+    bayes, row = flows.solve(flows.Case(pair(ring, disc), [0.2], ["adversarial"])).solutions
+    least = (1.4**2 - 1.2**2) / (4 - 1.2**2) / 2
+    assert bayes.status == "ok" and bayes.risk < 1e-7
+    assert row.certified and row.lower_bound < least <= row.adversarial_risk + 1e-7
 
 
 def test_thin_spikes():
@@ -245,13 +254,14 @@ def test_a_density_with_hidden_steps_is_unresolved():
 ON_RANKS = f"""
 import sys
 sys.path.insert(0, {str(ROOT / "scripts")!r})
-import flows, flows.methods.minimisers, flows.methods.proposals, flows.methods.search
+import flows, flows.methods.proposals, flows.methods.search
 from flows.fem.huber.linear import PETSc
+from flows.methods.closing import Closing
 from flows.parallel import WORLD
 from sweep_mixtures import random_classes
 
 # Only the field for (AT) and its gap are left to find the set and to certify it.
-flows.methods.minimisers._consult_rays = flows.methods.minimisers._consult_lattice = lambda *_: 0.0
+Closing._consult_rays = Closing._consult_lattice = lambda *_: None
 flows.methods.proposals._contours = lambda _: []
 flows.methods.search.Search.try_rival = lambda *_: None
 case = flows.Case(random_classes(2, 6), [0.3], ["adversarial"])

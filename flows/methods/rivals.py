@@ -1,11 +1,15 @@
 """Challenge the best candidate: follow other starts, and leave out components."""
 
+from functools import cache
+
 import numpy as np
 
+from flows import risk
 from flows.geometry.boundary import Boundary
-from flows.geometry.surgery import simplifications
+from flows.geometry.surgery import simplifications, without_component
 from flows.methods.answer import Answer
 from flows.methods.candidates import SHORT_REACH, Candidate, Candidates
+from flows.methods.setting import Setting
 from flows.methods.stationary import AT_REST, CurvatureEquation
 
 MOST_COMPONENTS_TRIED = 30
@@ -53,3 +57,21 @@ def try_simpler(pool: Candidates) -> None:
         simpler = options[int(np.argmin(values))]
         best = Candidate(pool.with_reach_checked(Answer(simpler, status)), simpler, min(values))
         pool.members.append(best)
+
+
+def without_specks(setting: Setting, contour: Boundary) -> Boundary:
+    """Leave out the components far in the tails that cut off no mass."""
+    domain = setting.domain
+    if contour.is_empty:
+        return contour
+    faint = contour.component_maxima(domain.classes.log_rho(contour.points)) < domain.log_significant - 3
+
+    @cache
+    def risk_of(shape: Boundary) -> float:
+        return risk.risk(domain.classes, shape.quadratic(), setting.value_accuracy)
+
+    for label in np.flatnonzero(faint)[::-1]:
+        simpler = without_component(contour, label)
+        if simpler is not None and risk_of(simpler) < risk_of(contour) + setting.value_accuracy / 3:
+            contour = simpler
+    return contour

@@ -11,7 +11,6 @@ from flows.bayes import bayes_contour
 from flows.case import Case
 from flows.densities.classes import Classes
 from flows.densities.mixture import GaussianMixture
-from flows.densities.shore import is_void
 from flows.densities.softening import may_jump
 from flows.domain import Domain, log_floor_for
 from flows.errors import InputError
@@ -28,6 +27,8 @@ from flows.results import DEFAULT_GAP, NEGLIGIBLE_GAP, OK, Event, Solution
 DEFAULT_TOLERANCE = {1: 1e-8, 2: 1e-4, 3: 1e-3}
 START_TOLERANCE = {2: 1e-3, 3: 1e-2}  # a user's mesh has corners
 LOOSEST_TOLERANCE = 1e-2  # coarser meshes would not keep the shape
+# With densities that jump, values count as at least this share of the lesser prior.
+JUMP_VALUE = 0.1
 # The longest principal axis of the data over the shortest, by dimension.
 MOST_ELONGATION = {2: 1e5, 3: 200.0}
 
@@ -78,8 +79,12 @@ class Setting:
         return max(self.gap * value, NEGLIGIBLE_GAP)
 
     def above(self, least_value: float) -> "Setting":
-        """For values that are at least this, to be computed well within their gap."""
-        return replace(self, least_value=least_value)
+        """For values that are at least this, to be computed well within their gap.
+
+        At a jump of the densities the boundary's own error outweighs that, and its integrals are slow.
+        """
+        classes = self.domain.classes
+        return replace(self, least_value=max(least_value, JUMP_VALUE * min(classes.weights) * may_jump(classes)))
 
     def place(self, point: Floats) -> str:
         """A point in the table's own coordinates, to the tolerance."""
@@ -105,14 +110,8 @@ class Setting:
     def _checked_at_jumps(self, bayes: Answer) -> Answer:
         """A jump can put a corner between the nodes of the Bayes boundary, where its error estimate does not look."""
         domain, boundary = self.domain, bayes.boundary
-        if boundary is None or boundary.is_empty or not may_jump(domain.classes):
+        if boundary is None or (place := jump_near(domain, boundary, 3 * self.tolerance)) is None:
             return bayes
-        if (place := jump_near(domain, boundary, 3 * self.tolerance)) is None:
-            # Between two supports the cells are long, and can cut into the mass though their nodes keep clear of it.
-            void = is_void(domain.classes, boundary.points)[boundary.cells].all(axis=1)
-            if not (cutting := void & misfits(domain, boundary, self.tolerance)).any():
-                return bayes
-            place = boundary.points[boundary.cells[cutting.argmax(), -1]]
         if bayes.status == OK and not misfits(domain, boundary, self.tolerance).any():
             return bayes
         cornered = polygon(domain, self.origin, self.tolerance) if domain.dimension == 2 else None
