@@ -28,6 +28,8 @@ TRUST = 0.7
 MOST_LINEARISATIONS = 8
 # A step that widens the gap is shortened to these shares in turn.
 STEP_SHARES = (1.0, 0.5, 0.25)
+# On more cells than this, the field changes only beside its gap.
+LARGE_MESH = 150_000
 # The first field turns from the guide's normal into that of (R′) within so many ε of the guide.
 BLEND = 2.0
 
@@ -110,6 +112,9 @@ class Transport:
         mesh, moves = self.mesh, self.epsilon * self.field.q[: len(self.mesh.points)]
         f0, f1 = (self.domain.classes.log_f(label, mesh.points + (2 * label - 1) * moves) for label in (0, 1))
         loose = heavy_nodes(mesh, np.exp(mesh.cell_maxima(np.maximum(f0, f1))), aim)
+        if mesh.cell_count > LARGE_MESH:
+            near_gap = heavy_nodes(mesh, self.gaps / mesh.volumes, aim)
+            loose &= mesh.node_sums(mesh.cell_maxima(near_gap).astype(float)) > 0
         return Ascent(self.field, self.balancing, self.epsilon, self.height > 0, loose)
 
     @cached_property

@@ -7,6 +7,7 @@ import numpy as np
 from flows.arrays import Floats, Ints, Mask
 from flows.densities.softening import may_jump
 from flows.fem.bounds import Certificate, Transport
+from flows.fem.bounds.transport import LARGE_MESH
 from flows.fem.bulk.effort import CELL_BUDGET, Effort
 from flows.fem.huber.mesh import BulkMesh
 from flows.fem.huber.newton import State
@@ -57,6 +58,8 @@ def certified(
         aim = effort.aim(value := max(last.value.estimate + last.gap / 2, value))
         # On the contour, about half of the gap is the fault of its linear cells.
         small = (last.gap + last.gap_off_contour) / 2 < aim
+        # A first look at a large mesh could add too few cells to matter.
+        small |= not effort.level and state.problem.mesh.cell_count > LARGE_MESH and last.gap < effort.aim(1.0)
         if small or stalls > (last.gap_off_contour > aim) or effort.is_met(last.value, last.gap):
             break
         edges = _widest_gaps(state.problem.mesh, last.gaps, last.field.rough, gap_limit)
@@ -90,7 +93,8 @@ def transported(first: Transport, guide: Boundary, value: float, effort: Effort)
         transport = transport.ascended(max(aim, best.gap / ROUND_GAIN**3))
         stalls = stalls + 1 if transport.gap > STALLED * best.gap else 0
         best = min(best, transport, key=lambda own: own.gap)
-        if stalls and may_jump(first.domain.classes):  # the ascent cannot see a jump move
+        # The ascent cannot see a jump move, and on a large mesh it is too dear to try again.
+        if stalls and (may_jump(first.domain.classes) or first.mesh.cell_count > LARGE_MESH):
             break
     return best
 
