@@ -12,10 +12,17 @@ import flows
 from flows.domain import log_floor_for
 from flows.fem.bounds import Certificate
 from flows.fem.huber.newton import State
+from flows.geometry.locator import encloses
 from flows.methods.minimisers import value
 
 sys.path.insert(0, str(ROOT / "scripts"))
 from sweep_mixtures import random_classes, separation
+
+
+def test_a_crossing_is_opened_as_the_flow_opens_it():
+    rows = flows.solve(named_case("xor2", epsilon=[0.02, 0.05])).solutions[1:]
+    assert {row.status for row in rows} == {"ok"}
+    assert len({encloses(row.boundary, np.zeros((1, 2)))[0] for row in rows}) == 1
 
 
 def test_a_row_does_not_depend_on_the_other_rows():

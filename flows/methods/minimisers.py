@@ -58,6 +58,8 @@ def minimiser(
     for contour in contours:
         search.try_start(contour)
     try_simpler(search.pool)
+    if earlier is None and proposal.bayes is not None and proposal.bayes.boundary is not None:
+        search.prefer_opening_of(proposal.bayes.boundary)
     closing = Closing(search, proposal.bayes, bound, None if earlier is None else value(earlier))
     rivals = [setting.working(row.boundary) for row in known if row.boundary is not None]
     closing.pursue(rivals, proposal.amendments.get(method, []), contours, proposal.effort)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from flows.densities.softening import may_jump
 from flows.errors import SolverError
 from flows.fem.laws import Law, adversarial_law, perimeter_law
-from flows.geometry.boundary import Boundary
+from flows.geometry.boundary import Boundary, length
+from flows.geometry.locator import encloses
 from flows.methods.answer import Answer, status_of
 from flows.methods.candidates import NO_REST, Candidate, Candidates
 from flows.methods.discontinuities import JUMPS, jump_near, rough_margin
@@ -14,12 +15,16 @@ from flows.methods.gauge import Gauge
 from flows.methods.meshing import from_contour
 from flows.methods.ray_bound import moved_along_rays
 from flows.methods.rivals import followed
-from flows.methods.separation import alike
+from flows.methods.separation import alike, promised_nodes
 from flows.methods.stationary import AT_REST, FIRST_ACCURACY, RESTLESS, CurvatureEquation
 from flows.results import DEFAULT_GAP, OK
 from flows.risk import within_reach
 
 MOST_EXTENSIONS = 3
+# Coarse meshes of one shape differ in value by up to so many of the pool's margins.
+MESH_NOISE = 20
+# At a crossing, the slope of log(f₁/f₀) is under this share of its largest on the curve.
+CROSSING_SLOPE = 1e-3
 
 
 class Search:
@@ -82,6 +87,23 @@ class Search:
             self.try_start(rival.coarsened().linear())
             if is_better():
                 self.pool.add(Answer(rival, self._jump_status(rival, 3 * self.setting.tolerance) or self.pool.unsolved))
+
+    def prefer_opening_of(self, bayes: Boundary) -> None:
+        """Where a Bayes curve crosses itself, two openings can tie. That of its mesh wins, since the flows take it."""
+        domain, pool = self.setting.domain, self.pool
+        if bayes.is_empty or len(pool.solutions()) < 2 or not len(nodes := promised_nodes(domain, bayes)):
+            return
+        slopes = length(domain.classes.sample(nodes).grad_log_ratio)
+        if slopes.min() > CROSSING_SLOPE * slopes.max():
+            return
+        # The curve's two bends lie on either side of the crossing, and the opening between them.
+        crossing = nodes[slopes < 3 * slopes.min()].mean(axis=0, keepdims=True)
+        least = pool.best().value
+        for rival in sorted(pool.members, key=lambda candidate: candidate.value):
+            tied = rival.answer.status == AT_REST and rival.value < least + MESH_NOISE * pool.margin
+            if tied and encloses(rival.boundary, crossing) == encloses(bayes, crossing):
+                pool.add(rival.answer, least - 2 * pool.margin)
+                return
 
     def try_settling(self) -> None:
         """The best boundary may have needed only more rounds, as one does that creeps through the tails."""
