@@ -137,6 +137,8 @@ class SurfaceSystem:
         try:
             self._solver.solve(self._load.petsc_vec, self._answer.petsc_vec)
         except PETSc.Error as error:  # CHOLMOD raises on a singular matrix, where MUMPS gives a reason
+            if self.comm.size > 1:  # the other ranks may not have seen it, and would wait for ever
+                raise
             raise SolverError(f"the linear solver on the boundary failed, with PETSc's code {error.ierr}") from error
         if self._solver.getConvergedReason() < 0:
             raise SolverError("the linear solver on the boundary did not converge")
