@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from shapes import ROOT, gaussians, named_case, pair, reference
 
 import flows
+from flows.band.bundle import Bundle
 from flows.densities.boxed import BoxedDensity
 from flows.geometry.boundary import Boundary
 from flows.geometry.locator import encloses
@@ -173,6 +174,14 @@ def test_the_normals_of_any_curve_give_a_lower_bound(seed):
     ):
         most = reference("bean2", method, 0.1)[key] - bayes
         assert most / 3 < gain_over_bayes(setting.domain, curve, *terms, most, 1e-4) < most
+
+
+def test_rays_end_in_the_middle_of_a_strip_that_is_thinner_than_its_cells():
+    heights, cells = np.linspace(-4, 4, 9), 2 * np.arange(4)[:, None] + [0, 2, 1]
+    points = np.concatenate([np.column_stack([np.full(9, x), np.sign(x) * heights]) for x in (0.1, -0.1)])
+    strip = Boundary(points, np.concatenate([cells, 9 + cells]), np.array([[-4.0, 4.0]] * 2), False)
+    ends = Bundle.of(strip, np.arange(8), np.full((8, 1), 0.3)).ends
+    assert (ends[:, 0] >= -0.1).all() and ends == pytest.approx(np.tile([-0.1, 3.9], (8, 1)), abs=5e-3)
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 3])

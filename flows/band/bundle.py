@@ -13,6 +13,8 @@ from flows.geometry.locator import nearest
 BISECTIONS = 10
 # A ray ends before its neighbours have come this much nearer.
 LEAST_SPREAD = 0.02
+# Points of one sheet that are within a cell of each other have normals that agree to this.
+LEAST_COSINE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,7 @@ class Bundle:
         volumes = volume_terms(slopes[..., :d], slopes[..., d:] / size[:, None], directions)
         sizes = boundary.cell_sizes[cells]
         below, above = (
-            _free_lengths(boundary, points, side * directions, volumes * [1, side, 1], sizes) for side in (-1, 1)
+            _free_lengths(boundary, points, directions, side, volumes * [1, side, 1], sizes) for side in (-1, 1)
         )
         return Bundle(points, directions, volumes, np.column_stack([-below, above]))
 
@@ -58,8 +60,11 @@ def volume_terms(tangents: Floats, turning: Floats, rays: Floats) -> Floats:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _free_lengths(boundary: Boundary, points: Floats, directions: Floats, volumes: Floats, sizes: Floats) -> Floats:
+def _free_lengths(
+    boundary: Boundary, points: Floats, normals: Floats, side: int, volumes: Floats, sizes: Floats
+) -> Floats:
     """How far each ray runs in the box, short of its focus, and with the nearest point within a cell of its own."""
+    directions = side * normals
     walls = np.where(directions > 0, boundary.box[:, 1], boundary.box[:, 0])
     to_wall = np.abs(np.where(directions == 0, np.inf, (walls - points) / directions)).min(axis=1)
     v0, v1, v2 = (volumes * [1 - LEAST_SPREAD, 1, 1]).T
@@ -68,8 +73,10 @@ def _free_lengths(boundary: Boundary, points: Floats, directions: Floats, volume
     far = np.where(v0 > 0, np.minimum(to_wall, to_focus), 0)
     near, trial, rays = np.zeros(len(far)), far.copy(), np.arange(len(far))
     for _ in range(BISECTIONS + 1):
-        feet = nearest(boundary, points[rays] + trial[:, None] * directions[rays]).points
-        own = length(feet - points[rays]) < np.minimum(sizes[rays], trial)
+        feet = nearest(boundary, points[rays] + side * trial[:, None] * normals[rays])
+        # Across a strip that is thinner than a cell, the other sheet is as near as that, but faces the other way.
+        own = length(feet.points - points[rays]) < np.minimum(sizes[rays], trial)
+        own &= dot(feet.normals, normals[rays]) > LEAST_COSINE
         near[rays[own]], far[rays[~own]] = trial[own], trial[~own]
         rays = rays[near[rays] < far[rays]]
         if not len(rays):

@@ -97,7 +97,7 @@ class Search:
         if slopes.min() > CROSSING_SLOPE * slopes.max():
             return
         # The curve's two bends lie on either side of the crossing, and the opening between them.
-        crossing = nodes[slopes < 3 * slopes.min()].mean(axis=0, keepdims=True)
+        crossing = nodes[slopes <= 3 * slopes.min()].mean(axis=0, keepdims=True)
         least = pool.best().value
         for rival in sorted(pool.members, key=lambda candidate: candidate.value):
             tied = rival.answer.status == AT_REST and rival.value < least + MESH_NOISE * pool.margin
