@@ -70,7 +70,8 @@ def test_two_discs_that_meet_in_a_valley_merge():
     wide, narrow = (gaussians((0.5, [-1.5, 0], a), (0.5, [1.2, 0], b)) for a, b in ((0.7, 0.45), (0.5, 0.35)))
     result = flows.solve(flows.Case(pair(wide, narrow), [0.5, 1.2], ["curvature"]))
     _, apart, merged = result.solutions
-    assert [(row.status, row.components) for row in result.solutions] == [("ok", 2), ("ok", 2), ("ok", 1)]
+    outside = "tolerance not met: the boundary has moved out into the tails of the data"  # the valley was its last mass
+    assert [(row.status, row.components) for row in result.solutions] == [("ok", 2), ("ok", 2), (outside, 1)]
     (event,) = result.events
     assert event.kind == "two parts merge" and 0.5 < event.epsilon < 1.2 and np.abs(event.place).max() < 0.2
     assert merged.risk == pytest.approx(0.5, abs=1e-5) and merged.perimeter < apart.perimeter / 1000

@@ -36,7 +36,7 @@ def with_dips(function: Function, nodes: Floats) -> Floats:
     # The change over a cell as short as rounding is a jump, not a slope.
     slopes = np.abs(np.diff(values)) / widths * (widths > 1e-11 * np.ptp(nodes))
     near = size[1:-1] < np.maximum(slopes[:-1], slopes[1:]) * (widths[:-1] + widths[1:])
-    lowest = (size[1:-1] <= size[:-2]) & (size[1:-1] < size[2:]) & (values[:-2] * values[2:] > 0)
+    lowest = (size[1:-1] <= size[:-2]) & (size[1:-1] < size[2:]) & (np.sign(values[:-2]) * np.sign(values[2:]) > 0)
     dips = np.flatnonzero(near & lowest)
     if len(dips) == 0:
         return nodes

@@ -17,6 +17,8 @@ from flows.geometry.roughness import turning
 from flows.methods.discontinuities import jump_near, jump_passed
 from flows.methods.gauge import Gauge
 from flows.methods.mending import dropped, mended
+from flows.methods.separation import promised_nodes
+from flows.methods.trouble import VANISHING
 from flows.mobility import Mobility
 from flows.results import Event
 
@@ -48,7 +50,7 @@ class Trajectory:
     steps: int = 0
     work: int = 0  # cells times steps
     first_domain: Domain = field(init=False)
-    has_left_the_data: bool = False  # whether what was last in the promised part has drifted out of it
+    has_left_the_data: bool = False  # whether what was last in the promised part has moved out of it, and not vanished
 
     def __post_init__(self) -> None:
         self.first_domain = self.gauge.domain
@@ -66,9 +68,8 @@ class Trajectory:
         moving, domain = self.boundary.points[~self.stopped(self.boundary)], self.gauge.domain
         return not (domain.classes.log_rho(moving) >= domain.log_promised).any()
 
-    def _is_in_the_data(self, points: Floats) -> bool:
-        domain = self.first_domain.around(points)
-        return bool((domain.classes.log_rho(points) >= domain.log_promised).any())
+    def _is_in_the_data(self, boundary: Boundary) -> bool:
+        return len(promised_nodes(self.first_domain, boundary)) > 0
 
     def advance(self, end: float) -> None:
         while self.time < end and not self.boundary.is_empty and not self.has_ended:
@@ -126,10 +127,7 @@ class Trajectory:
         return False
 
     def _move(self, step: Step, span: float) -> None:
-        was_in_the_data = self._is_in_the_data(self.boundary.points)
         self.boundary = step.boundary
-        is_in_the_data = self._is_in_the_data(self.boundary.points)
-        self.has_left_the_data = not is_in_the_data and (was_in_the_data or self.has_left_the_data)
         # The promised part follows the boundary downhill, and the floor under ρ must keep its distance.
         domain = self.first_domain.around(step.boundary.points)
         decline = max(min(self.first_domain.log_peak, 0) - domain.log_peak, 0)
@@ -145,6 +143,10 @@ class Trajectory:
         for change, delay in zip(last_changes + changes, [*lives[doomed], *np.zeros(len(changes))], strict=True):
             if change.matters:
                 self.events.append(Event(self.mobility.method, self.time + delay, change.kind, change.place))
+        if self.boundary.is_empty or self._is_in_the_data(self.boundary):
+            self.has_left_the_data = False
+        elif self._is_in_the_data(base):
+            self.has_left_the_data = all(change.kind != VANISHING for change in last_changes + changes)
         self.speed = step.speed
         if self.boundary is not moved:
             self.speed = nearest(moved, self.boundary.points).interpolate(step.speed)

@@ -4,7 +4,7 @@ import json
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
 
 import numpy as np
@@ -48,9 +48,7 @@ def certificate_clock() -> Iterator[list[float]]:
 
         return call
 
-    with ExitStack() as stack:
-        for name in ("of", "perimeter_bound"):
-            stack.enter_context(patch.object(Certificate, name, clocked(getattr(Certificate, name))))
+    with patch.object(Certificate, "of", clocked(Certificate.of)):
         yield spans
 
 
