@@ -2,10 +2,10 @@
 
 from functools import partial
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.densities.classes import LOG_ZERO, Classes
 from flows.densities.landmarks import Landmarks
 from flows.densities.shore import shore_of
@@ -124,7 +124,7 @@ def _nodal_values(classes: Classes, points: Floats) -> Floats:
     )
 
 
-@numba.njit(cache=True)
+@compiled()
 def _bending(points: Floats, cells: Ints, jets: Floats) -> Floats:
     """A function's distance from its linear interpolant over its range, in the cells where it may vanish.
 

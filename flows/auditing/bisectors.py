@@ -6,10 +6,10 @@ functions can hold either rank, and the plane on which two of them agree is then
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 
 MOST_CORNERS = 3_000_000
 FEW = 16  # below this many functions, cutting planes is quicker than halving
@@ -40,7 +40,7 @@ def face_corners(sites: Sites, ranks: tuple[int, int], box: Floats, dimension: i
     return corners, faces[:, 0], faces[:, 1:]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _search(sites: Sites, marks: Ints, ranks: tuple[int, int], box: Floats, dimension: int) -> tuple[Floats, Ints]:
     corners, faces = [(0.0, 0.0, 0.0)], [(0, 0, 0)]
     pending = [(box, np.arange(len(sites.heights)), ranks, 0)]
@@ -68,7 +68,7 @@ def _search(sites: Sites, marks: Ints, ranks: tuple[int, int], box: Floats, dime
     return np.array(corners)[1:], np.array(faces)[1:]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _is_on_inner_wall(polygon: Floats, row: int, cell: Floats, box: Floats) -> bool:
     for axis in range(3):
         for side in range(2):
@@ -77,7 +77,7 @@ def _is_on_inner_wall(polygon: Floats, row: int, cell: Floats, box: Floats) -> b
     return False
 
 
-@numba.njit(cache=True)
+@compiled()
 def _ranked(sites: Sites, rivals: Ints, values: Floats, ranks: tuple[int, int]) -> tuple[int, int]:
     """For each class, the place among the rivals of the value that holds its rank; −1 if it has too few."""
     left, holders = np.array(ranks), np.full(2, -1)
@@ -89,7 +89,7 @@ def _ranked(sites: Sites, rivals: Ints, values: Floats, ranks: tuple[int, int]) 
     return holders[0], holders[1]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _narrowed(
     sites: Sites, marks: Ints, cell: Floats, rivals: Ints, ranks: tuple[int, int], key: int
 ) -> tuple[Ints, tuple[int, int], int]:
@@ -128,7 +128,7 @@ def _narrowed(
     return kept[:count], (left[0], left[1]), key
 
 
-@numba.njit(cache=True)
+@compiled()
 def _faces(
     sites: Sites, marks: Ints, cell: Floats, rivals: Ints, ranks: tuple[int, int], pair: tuple[int, int]
 ) -> list[tuple[Floats, int]]:
@@ -166,7 +166,7 @@ def _faces(
     return found
 
 
-@numba.njit(cache=True)
+@compiled()
 def _gaps(sites: Sites, site: int, other: int, polygon: Floats, gaps: Floats) -> tuple[bool, bool]:
     """Fill in one function less another at the corners, and tell whether any is negative, and any positive."""
     x = sites.slopes[site, 0] - sites.slopes[other, 0]
@@ -181,7 +181,7 @@ def _gaps(sites: Sites, site: int, other: int, polygon: Floats, gaps: Floats) ->
     return has_below, has_above
 
 
-@numba.njit(cache=True)
+@compiled()
 def _cut(polygon: Floats, gaps: Floats, sign: float) -> Floats:
     """The part of a convex polygon where the gaps have a sign. A coordinate that two corners share stays exact."""
     result, count = np.empty((2 * len(polygon), 3)), 0
@@ -199,7 +199,7 @@ def _cut(polygon: Floats, gaps: Floats, sign: float) -> Floats:
     return result[:count]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _section(sites: Sites, cell: Floats, pair: tuple[int, int]) -> Floats:
     """The polygon in a cell on which two functions agree. Its corners lie exactly on the walls."""
     normal, w = np.empty(3), 0

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
 from flows.auditing.wrapping import NotExactError
+from flows.compiling import compiled
 from flows.geometry.boundary import Boundary
 
 MOST_BLOCKS = 5_000_000
@@ -82,7 +82,7 @@ def block_boundary(
     return Boundary((placed(nodes[:, 0]) + placed(nodes[:, 1])) / 2, cells, box, bool(states[highest][0]))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _sums(trees: Trees, points: Floats) -> Floats:
     sums = np.zeros(len(points))
     for root in trees.roots:
@@ -94,7 +94,7 @@ def _sums(trees: Trees, points: Floats) -> Floats:
     return sums
 
 
-@numba.njit(cache=True, _nrt=False, forceinline=True)
+@compiled(_nrt=False, forceinline=True)
 def _reach(trees: Trees, root: int, blocks: Ints, block: int, stack: Ints) -> tuple[int, float, float]:
     """A tree's first node that cuts a block, and its least and greatest value there."""
     first, least, most, top = -1, np.inf, -np.inf, 1
@@ -114,7 +114,7 @@ def _reach(trees: Trees, root: int, blocks: Ints, block: int, stack: Ints) -> tu
     return first, least, most
 
 
-@numba.njit(cache=True)
+@compiled()
 def _divided(trees: Trees, shape: Ints, low: float, high: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A k-d tree of blocks (n, 2, d), the first of each one's two children, and their states; empty past the limit."""
     blocks = np.empty((2 * MOST_BLOCKS, 2, len(shape)), dtype=np.int32)
@@ -152,7 +152,7 @@ def _divided(trees: Trees, shape: Ints, low: float, high: float) -> tuple[np.nda
     return blocks[:count], children[:count], states[:count]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _neighbours(blocks: Ints, children: Ints, states: Ints) -> Ints:
     """Rows (lower block, upper block, axis) for blocks of different labels that share a face. Joins equal siblings."""
     pairs, found = [(0, 0, 0)][:0], [(0, 0, 0)]

@@ -6,16 +6,16 @@ of one facet form a convex set, so each facet adds one interval to a line.
 
 import math
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats
 from flows.band.facets import Facets, inlined, is_clear
+from flows.compiling import compiled
 
 type Vector = tuple[float, float, float]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _capsule(a: Vector, b: Vector, epsilon: float, low: float, high: float) -> tuple[float, float]:
     """Widen [low, high] to where the x axis leaves the ball around a, and the cylinder from a to b."""
     room = epsilon**2 - a[1] ** 2 - a[2] ** 2
@@ -41,7 +41,7 @@ def _is_left(area: float, a: Vector, b: Vector) -> bool:
     return area > 0 if area != 0 else (a[1], a[2]) < (b[1], b[2])
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _piercing(a: Vector, b: Vector, c: Vector, y: float, z: float) -> float:
     """The x at which the line through (y, z) meets a triangle; NaN if it misses."""
     first = (b[1] - y) * (c[2] - z) - (b[2] - z) * (c[1] - y)
@@ -52,7 +52,7 @@ def _piercing(a: Vector, b: Vector, c: Vector, y: float, z: float) -> float:
     return (first * a[0] + second * b[0] + third * c[0]) / (first + second + third)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _facet_chord(a: Vector, b: Vector, c: Vector, normal: Vector, epsilon: float) -> tuple[float, float, float]:
     """The interval of the x axis within ε of a facet, and where the axis crosses it. A segment has no normal."""
     low, high = _capsule(a, b, epsilon, np.inf, -np.inf)
@@ -101,7 +101,7 @@ def _cover(covered: Floats, count: int, low: float, high: float) -> int:
     return kept + 1
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def band_chords(facets: Facets, lines: Floats, epsilon: float) -> Floats:
     """Rows (line, low, high, two sums of steps): the intervals within ε of the facets, cut where they cross one.
 

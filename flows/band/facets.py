@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.geometry.boundary import area_vectors, unit
 from flows.geometry.facet_tree import bounding_boxes
 
@@ -37,7 +38,7 @@ class Facets(NamedTuple):
         return Facets(corners, normals, steps[order], ranges, boxes, _bounding_discs(corners, areas, ranges))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _bounding_discs(corners: Floats, areas: Floats, ranges: Ints) -> Floats:
     """For each range of facets a flat cylinder around it, as centre, axis, half height and radius.
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
 from flows.band.bundle import volume_terms
+from flows.compiling import compiled
 from flows.densities.classes import Classes
 from flows.densities.landmarks import Landmarks
 from flows.geometry.boundary import Boundary, area_vectors, length, unit
@@ -110,7 +110,7 @@ def line_masses(
     return segment_integrals(integrand, too_long, ends, precision)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _along(points: Floats, directions: Floats, volumes: Floats, lines: Ints, t: Floats) -> tuple[Floats, Floats]:
     places, elements = np.empty((t.size, points.shape[1])), np.empty(t.shape)
     for i, line in enumerate(lines):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats
+from flows.compiling import compiled
 from flows.densities.density import Density
 from flows.densities.landmarks import Landmarks
 
@@ -95,7 +95,7 @@ def log_sum(first: Floats, second: Floats | float) -> Floats:
     return np.maximum(first, second) + np.log(1 + np.exp(np.maximum(-np.abs(first - second), -40)))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _mixed(contrast: Floats, grad0: Floats, grad1: Floats) -> tuple[Floats, Floats]:
     """∇ρ/ρ and ∇g/ρ, from the gradients of log f₀ and log f₁."""
     total, difference = np.empty(grad0.shape), np.empty(grad0.shape)

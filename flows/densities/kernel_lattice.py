@@ -7,10 +7,10 @@ gathered from the nodes around its point. Both steps factor along the axes.
 
 import math
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.densities.kernel_block import block_moments
 from flows.densities.mixture import FASTMATH
 
@@ -53,7 +53,7 @@ class KernelLattice:
         return _cumulative(self.running[k - 1], points / self.spacing - self.origin[:k], self.spacing, self.width)
 
 
-@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+@compiled(fastmath=FASTMATH, inline="always")
 def _stencil(places: Floats, point: int, spacing: float, first: Ints, factors: Floats) -> None:
     """Along each axis, the first node near a place, and N(distance; ½) at each node. Missing axes come first."""
     shrink, width, missing = math.exp(-2 * spacing**2), factors.shape[1], 3 - places.shape[1]
@@ -68,7 +68,7 @@ def _stencil(places: Floats, point: int, spacing: float, first: Ints, factors: F
             ratio *= shrink
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _spread(masses: Floats, places: Floats, weights: Floats, spacing: float, width: int) -> None:
     first, factors = np.zeros(3, np.int64), np.ones((3, width))
     for point in range(len(places)):
@@ -85,7 +85,7 @@ def _spread(masses: Floats, places: Floats, weights: Floats, spacing: float, wid
                     row[k] += mass * along[k]
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _gather(masses: Floats, places: Floats, spacing: float, width: int) -> tuple[Floats, Floats]:
     count, d = places.shape
     sums, gradients = np.zeros(count), np.zeros((count, d))
@@ -107,7 +107,7 @@ def _gather(masses: Floats, places: Floats, spacing: float, width: int) -> tuple
     return sums, gradients
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _cumulative(running: Floats, places: Floats, spacing: float, width: int) -> Floats:
     """By parts, Σₖ mₖ Φₖ = Σₖ (m₀ + … + mₖ)(Φₖ − Φₖ₊₁), whose terms vanish outside the stencil."""
     result = np.zeros(len(places))

@@ -2,11 +2,11 @@
 
 import math
 
-import numba
 import numpy as np
 from scipy.spatial import cKDTree
 
 from flows.arrays import Floats
+from flows.compiling import compiled
 from flows.densities.mixture import FASTMATH, padded_point
 
 LEAF = 16
@@ -36,7 +36,7 @@ class KernelTree:
         return _log_sums(points, self.points, self.logs, self.nodes)
 
 
-@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+@compiled(fastmath=FASTMATH, inline="always")
 def _bound(nodes: Floats, node: int, x: float, y: float, z: float) -> float:
     """No term under a node has a larger logarithm."""
     u = max(nodes[node, 0] - x, x + nodes[node, 3], 0.0)
@@ -45,7 +45,7 @@ def _bound(nodes: Floats, node: int, x: float, y: float, z: float) -> float:
     return -nodes[node, 6] - (u * u + v * v + w * w) / 2
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _log_sums(queries: Floats, points: Floats, logs: Floats, nodes: Floats) -> tuple[Floats, Floats]:
     result, gradient = np.full(len(queries), -np.inf), np.zeros((len(queries), 3))
     stack, bounds = np.empty(64, np.int64), np.empty(64)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats
+from flows.compiling import compiled
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Landmarks:
         return _coarseness(np.ascontiguousarray(corners), means, self._whitening, self.reach - slack)
 
 
-@numba.njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _coarseness(corners: Floats, means: Floats, whitening: Floats, reach: Floats) -> Floats:
     cells, count, k = corners.shape
     result, white = np.zeros(cells), np.empty((count, k))

@@ -2,11 +2,11 @@
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from flows.arrays import Floats
+from flows.compiling import compiled
 from flows.densities.density import Density
 from flows.densities.landmarks import Landmarks
 from flows.errors import InputError
@@ -109,19 +109,19 @@ def checked_covariance(values: ArrayLike, dimension: int) -> Floats:
     return (matrix + matrix.T) / 2
 
 
-@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+@compiled(fastmath=FASTMATH, inline="always")
 def padded_point(points: Floats, i: int) -> tuple[float, float, float]:
     d = points.shape[1]
     return points[i, 0], points[i, 1] if d > 1 else 0.0, points[i, 2] if d > 2 else 0.0
 
 
-@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+@compiled(fastmath=FASTMATH, inline="always")
 def _whitened(terms: Floats, k: int, x: float, y: float, z: float) -> tuple[float, float, float]:
     x, y, z = x - terms[k, 0], y - terms[k, 1], z - terms[k, 2]
     return terms[k, 3] * x, terms[k, 4] * x + terms[k, 5] * y, terms[k, 6] * x + terms[k, 7] * y + terms[k, 8] * z
 
 
-@numba.njit(cache=True, fastmath=FASTMATH, inline="always")
+@compiled(fastmath=FASTMATH, inline="always")
 def _fill_logs(logs: Floats, terms: Floats, log_peaks: Floats, x: float, y: float, z: float) -> float:
     """Write the logarithm of each term at a point, and return the largest."""
     top = -np.inf
@@ -132,7 +132,7 @@ def _fill_logs(logs: Floats, terms: Floats, log_peaks: Floats, x: float, y: floa
     return top
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _log_density(points: Floats, terms: Floats, log_peaks: Floats) -> Floats:
     result = np.empty(len(points))
     logs = np.empty(len(terms))
@@ -147,7 +147,7 @@ def _log_density(points: Floats, terms: Floats, log_peaks: Floats) -> Floats:
     return result
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _log_density_and_gradient(points: Floats, terms: Floats, log_peaks: Floats) -> tuple[Floats, Floats]:
     result, gradient = np.empty(len(points)), np.empty(points.shape)
     logs = np.empty(len(terms))
@@ -174,7 +174,7 @@ def _log_density_and_gradient(points: Floats, terms: Floats, log_peaks: Floats) 
     return result, gradient
 
 
-@numba.njit(cache=True, fastmath=FASTMATH)
+@compiled(fastmath=FASTMATH)
 def _cumulative(points: Floats, terms: Floats, log_peaks: Floats) -> Floats:
     """Σₖ wₖ N(x₁ … x_{j−1}) Φ(last whitened coordinate), for points with j coordinates."""
     result = np.zeros(len(points))

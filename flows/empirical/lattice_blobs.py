@@ -7,10 +7,10 @@ beyond fᵢ is charged to the bound, and what it leaves is paired in place.
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.densities.classes import Classes
 from flows.empirical.lattice_survey import Survey, cautious_sum, class_densities
 
@@ -99,7 +99,7 @@ def roundest_ball(dimension: int, largest: float) -> int:
     return int(squares[np.argmax(np.where(squares >= 0.6 * squares[-1], widths / np.sqrt(np.maximum(squares, 1)), 0))])
 
 
-@numba.njit(cache=True)
+@compiled()
 def _neighbours(keys: Ints, strides: Ints) -> Ints:
     result = np.full((len(keys) + 1, len(strides), 3), len(keys))
     for axis, stride in enumerate(strides):
@@ -113,7 +113,7 @@ def _neighbours(keys: Ints, strides: Ints) -> Ints:
     return result
 
 
-@numba.njit(cache=True)
+@compiled()
 def _surplus(f: Floats, heights: Floats, neighbours: Ints, shifts: Floats) -> Floats:
     """The integrand of `Lattice.gain` less min(f₀, f₁), at a shift from each point."""
     count, d = shifts.shape

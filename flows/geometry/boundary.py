@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.geometry.element import CHILDREN, EDGES, NODES, shape_tables
 from flows.geometry.grid import regions
 
@@ -270,7 +270,7 @@ def unit(vectors: Floats) -> Floats:
     return _units(np.array(vectors, dtype=float, order="C").reshape(-1, vectors.shape[-1])).reshape(vectors.shape)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _dots(first: Floats, second: Floats, d: int) -> Floats:
     """NumPy is slow on so short an axis."""
     result = np.empty(len(first) // d)
@@ -282,7 +282,7 @@ def _dots(first: Floats, second: Floats, d: int) -> Floats:
     return result
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _units(vectors: Floats) -> Floats:
     for row in range(len(vectors)):
         square = 0.0
@@ -294,7 +294,7 @@ def _units(vectors: Floats) -> Floats:
     return vectors
 
 
-@numba.njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def _combined(table: Floats, values: Floats, cells: Ints) -> Floats:
     """table @ values[cells], which NumPy is slow at for so many small matrices."""
     result = np.empty((len(cells), len(table), values.shape[1]))
@@ -313,7 +313,7 @@ def _combined(table: Floats, values: Floats, cells: Ints) -> Floats:
     return result
 
 
-@numba.njit(cache=True)
+@compiled()
 def scattered(values: Floats, cells: Ints, count: int) -> Floats:
     """The sums on `count` nodes of vectors given at (cells, 1 or nodes of a cell, c)."""
     sums, last = np.zeros((count, values.shape[2])), values.shape[1] - 1
@@ -324,7 +324,7 @@ def scattered(values: Floats, cells: Ints, count: int) -> Floats:
     return sums
 
 
-@numba.njit(cache=True)
+@compiled()
 def _crossed(pairs: Floats) -> Floats:
     result = np.empty((len(pairs), 3))
     for row in range(len(pairs)):

@@ -6,10 +6,10 @@ which halve its range of facets.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 
 type Vector = tuple[float, float, float]
 
@@ -25,7 +25,7 @@ class FacetTree(NamedTuple):
     boxes: Floats  # (tree nodes, 2, 3)
 
 
-@numba.njit(cache=True)
+@compiled()
 def bounding_boxes(corners: Floats, group: int = 1) -> tuple[Ints, Floats]:
     """The tree's ranges and boxes. Consecutive facets stay together in groups of this size."""
     size = 1
@@ -51,32 +51,32 @@ def bounding_boxes(corners: Floats, group: int = 1) -> tuple[Ints, Floats]:
     return ranges, boxes
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _row(array: Floats, row: int) -> Vector:
     return array[row, 0], array[row, 1], array[row, 2]
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _corner(corners: Floats, facet: int, corner: int) -> Vector:
     return corners[facet, corner, 0], corners[facet, corner, 1], corners[facet, corner, 2]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _minus(a: Vector, b: Vector) -> Vector:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _volume(a: Vector, b: Vector, c: Vector) -> float:
     return _dot(a, (b[1] * c[2] - b[2] * c[1], b[2] * c[0] - b[0] * c[2], b[0] * c[1] - b[1] * c[0]))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _on_segment(offset: Vector, edge: Vector) -> tuple[float, float]:
     """The squared distance from `offset` to the segment from 0 to `edge`, and the share of it at the nearest point."""
     share = min(max(_dot(offset, edge) / (_dot(edge, edge) + 1e-300), 0.0), 1.0)
@@ -84,7 +84,7 @@ def _on_segment(offset: Vector, edge: Vector) -> tuple[float, float]:
     return _dot(gap, gap), share
 
 
-@numba.njit(cache=True)
+@compiled()
 def _on_triangle(offset: Vector, u: Vector, v: Vector) -> tuple[float, float, float]:
     """The same for the triangle with corners 0, u and v, with two coordinates."""
     uu, uv, vv, ou, ov = _dot(u, u), _dot(u, v), _dot(v, v), _dot(offset, u), _dot(offset, v)
@@ -100,7 +100,7 @@ def _on_triangle(offset: Vector, u: Vector, v: Vector) -> tuple[float, float, fl
     return (first, s, 0.0) if first < second else (second, 0.0, t)
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _box_distance(boxes: Floats, node: int, point: Vector) -> float:
     total = 0.0
     for axis in range(3):
@@ -108,7 +108,7 @@ def _box_distance(boxes: Floats, node: int, point: Vector) -> float:
     return total
 
 
-@numba.njit(cache=True)
+@compiled()
 def nearest_facets(
     tree: FacetTree, points: Floats, facing: Floats, within: Floats, cosine: float
 ) -> tuple[Ints, Floats]:
@@ -143,7 +143,7 @@ def nearest_facets(
     return found, local
 
 
-@numba.njit(cache=True, inline="always")
+@compiled(inline="always")
 def _passage(corners: Floats, normals: Floats, facet: int, start: Vector, step: Vector) -> int:
     """+1 if the segment leaves A through the facet, −1 if it enters, and 0 if it misses."""
     a, b = _minus(_corner(corners, facet, 0), start), _minus(_corner(corners, facet, 1), start)
@@ -158,7 +158,7 @@ def _passage(corners: Floats, normals: Floats, facet: int, start: Vector, step: 
     return (1 if climb > 0 else -1) if through else 0
 
 
-@numba.njit(cache=True)
+@compiled()
 def count_passages(tree: FacetTree, starts: Floats, ends: Floats, skip: Ints) -> tuple[Ints, Ints]:
     """How often each segment leaves A and enters it, not counting facets that touch one of its two `skip` nodes."""
     corners, nodes, normals, ranges, boxes = tree
@@ -193,7 +193,7 @@ def count_passages(tree: FacetTree, starts: Floats, ends: Floats, skip: Ints) ->
     return leaves, enters
 
 
-@numba.njit(cache=True)
+@compiled()
 def near_other_sheets(tree: FacetTree, group: int) -> Mask:
     """The facets whose leaf touches one that may face another way.
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Grid:
         return grid
 
 
-@numba.njit(cache=True)
+@compiled()
 def diameters(corners: Floats) -> Floats:
     """The longest edge of each simplex (cells, corners, d)."""
     squares = np.zeros(len(corners))
@@ -76,7 +76,7 @@ def diameters(corners: Floats) -> Floats:
     return np.sqrt(squares)
 
 
-@numba.njit(cache=True)
+@compiled()
 def regions(cells: Ints, labels: Mask) -> Ints:
     """For each point, the first point that edges between equal labels join it to."""
     parents = np.arange(len(labels))
@@ -94,12 +94,12 @@ def regions(cells: Ints, labels: Mask) -> Ints:
     return parents
 
 
-@numba.njit(cache=True)
+@compiled()
 def _edge_key(first: int, second: int) -> int:
     return (min(first, second) << 32) + max(first, second)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _bisect(points: Floats, cells: Ints, depths: Ints, marked: Mask) -> tuple[Floats, Ints, Ints]:
     d = points.shape[1]
     middles = {-1: -1}

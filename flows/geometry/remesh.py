@@ -3,11 +3,11 @@
 import heapq
 from dataclasses import replace
 
-import numba
 import numpy as np
 from scipy.spatial import KDTree
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.geometry.boundary import Boundary, length, unique_edges
 from flows.geometry.element import EDGES
 from flows.geometry.locator import nearest
@@ -47,7 +47,7 @@ def graded(boundary: Boundary, sizes: Floats, slope: float = GRADING) -> Floats:
     return _graded(boundary.points, boundary.linear().cells, sizes.astype(float), slope)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _graded(points: Floats, cells: Ints, sizes: Floats, slope: float) -> Floats:
     """Dijkstra's method from the nodes that limit a neighbour. SciPy's would first settle all the others too."""
     count = cells.shape[1]

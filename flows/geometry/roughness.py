@@ -2,10 +2,10 @@
 
 from functools import reduce
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.geometry.boundary import Boundary, area_vectors, dot, length, unit
 from flows.geometry.element import EDGES
 
@@ -43,7 +43,7 @@ def curvature_slope(boundary: Boundary) -> Floats:
     return boundary.node_means(2 * np.sqrt(jumps / d) / boundary.cell_sizes)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _shape_operators(points: Floats, cells: Ints, normals: Floats) -> tuple[Floats, Floats]:
     """In three coordinates, each cell's W and mean normal, from the normals at its corners."""
     d = points.shape[1]
@@ -74,7 +74,7 @@ def _shape_operators(points: Floats, cells: Ints, normals: Floats) -> tuple[Floa
     return shapes, means
 
 
-@numba.njit(cache=True)
+@compiled()
 def _tangential_jumps(nodal: Floats, shapes: Floats, normals: Floats, cells: Ints, d: int) -> Floats:
     """Σ |PJP|² over each cell's corners, with J the jump of W:  |PJP|² = |J|² − |Jn|² − |Jᵀn|² + (n·Jn)²."""
     result = np.zeros(len(cells))

@@ -8,10 +8,10 @@ For more accuracy a cell is divided into equal parts, which are all sampled alik
 
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 
 # The allowance, in standard deviations. A normal variable exceeds it once in 10⁹ times.
 DEVIATIONS = 6.0
@@ -63,7 +63,7 @@ def finer_divisions(
     return np.maximum(np.round(wanted ** (1 / dimension) + 0.2).astype(np.int64), divisions)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _in_parts(exponentials: Floats, divisions: Ints) -> Floats:
     """Barycentric coordinates (parts, draws · shifts, d + 1) of uniform points in each part of successive cells.
 

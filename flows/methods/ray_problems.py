@@ -10,12 +10,12 @@ The densities include the ray's spread. The best set is the best alternating cho
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
 from flows.band.bundle import Bundle
 from flows.band.rays import line_masses
+from flows.compiling import compiled
 from flows.densities.softening import may_jump
 from flows.domain import Domain
 from flows.methods.discontinuities import jumps_between
@@ -147,7 +147,7 @@ class RayProblems:
         return result[: len(rays)], result[len(rays) :]
 
 
-@numba.njit(cache=True)
+@compiled()
 def _cheapest(rays: Ints, leaves: Mask, costs: Floats, constants: Floats) -> tuple[Floats, Mask, Mask]:
     """Each ray's least value, whether it then ends inside, and which of the endpoints, given in order, are taken.
 

@@ -7,11 +7,11 @@ to place more mass.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.empirical.pairing.lanes import LANE_BITS, LANES
 from flows.empirical.pairing.reach import Reach
 from flows.empirical.pairing.search import (
@@ -141,7 +141,7 @@ def push(
             waiting -= 1
 
 
-@numba.njit(cache=True)
+@compiled()
 def relabel(flow: Flow, trees: tuple[Tree, Tree], reach: Reach, floors: Indices, labels: Indices) -> None:
     """Make the labels of the sources and the sinks exact, or UNREACHED if no path leads to a sink with room.
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 
 MAXIMUM_NORM = 0  # the code of the ∞-norm in compiled functions
 _ROUNDOFF = 2.0**-53
@@ -79,7 +79,7 @@ def working_coordinates(points: np.ndarray, norm: float) -> tuple[Floats, Ruler]
     return values, Ruler(code, d, None, 2.0**-23 if single else 2 * _ROUNDOFF, largest)
 
 
-@numba.njit(cache=True)
+@compiled()
 def _was_single(points: Floats) -> bool:
     """Whether these are widened single-precision numbers: all fit that format, and some have a long tail of digits."""
     has_tail = False
@@ -92,7 +92,7 @@ def _was_single(points: Floats) -> bool:
     return has_tail
 
 
-@numba.njit(cache=True)
+@compiled()
 def _decimals(points: Floats, single: bool) -> Ints:
     """The number of decimals that each column needs; more than _MOST_DECIMALS in some if there are too many digits."""
     d = points.shape[1]
@@ -114,7 +114,7 @@ def _decimals(points: Floats, single: bool) -> Ints:
     return decimals
 
 
-@numba.njit(cache=True, _nrt=False)
+@compiled(_nrt=False)
 def is_tie(first: Floats, second: Floats, reach: Reach) -> bool:
     """Whether two points are within reach, given that their gap is between `reach.surely` and `reach.possibly`."""
     if reach.roundoff == 0:

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.empirical.pairing.lanes import LANE_BITS, LANES, first_lane, lanes_within, least_label
 from flows.empirical.pairing.reach import Reach, is_tie
 from flows.empirical.pairing.tree import Tree
@@ -13,7 +14,7 @@ type Labels = NDArray[np.int32]  # (blocks, LANES): each point's label, and the 
 
 NONE, UNREACHED = -1, 2**30
 DEEPEST = 10  # levels of a tree
-kernel = numba.njit(cache=True, _nrt=False)
+kernel = compiled(_nrt=False)
 inlined = numba.njit(_nrt=False, forceinline=True)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from flows.arrays import Floats
+from flows.compiling import compiled
 from flows.empirical.pairing.lanes import LANE_BITS, LANES
 from flows.empirical.pairing.reach import MAXIMUM_NORM, Reach, is_tie
 from flows.empirical.pairing.tree import Tree, tree_size
@@ -79,7 +79,7 @@ def _counts(sources: Floats, sinks: Floats, reaches: list[Reach]) -> Iterator[tu
             yield row, column, counts
 
 
-@numba.njit(cache=True)
+@compiled()
 def _rough(points: Floats, centre: Floats, scale: float) -> NDArray[np.float32]:
     result = np.empty(points.shape, dtype=np.float32)
     for row in range(len(points)):
@@ -88,7 +88,7 @@ def _rough(points: Floats, centre: Floats, scale: float) -> NDArray[np.float32]:
     return result
 
 
-@numba.njit(cache=True, _nrt=False, fastmath={"reassoc", "nnan", "nsz"})
+@compiled(_nrt=False, fastmath={"reassoc", "nnan", "nsz"})
 def _gap(first: Floats, second: Floats, norm: int, enough: float) -> float:
     """Σ|Δ|, ΣΔ² or max|Δ|; or any value above `enough`, if it is."""
     gap = 0.0
@@ -106,7 +106,7 @@ def _gap(first: Floats, second: Floats, norm: int, enough: float) -> float:
     return gap
 
 
-@numba.njit(cache=True, _nrt=False)
+@compiled(_nrt=False)
 def _count_block(
     products: NDArray[np.float32], row: int, column: int, squares: tuple[Floats, Floats], unit: float, beyond: float,
     points: tuple[Floats, Floats], norm: int, limits: Floats, residues: NDArray[np.int64], counts: Counts,
@@ -142,7 +142,7 @@ def _count_block(
             counts[source - row, offset] = len(limits) - level
 
 
-@numba.njit(cache=True)
+@compiled()
 def _mark_boxes(table: Bits, capacity: int) -> None:
     for row in range(len(table)):
         for start in range(0, table.shape[1] - 1, LANES):

@@ -6,11 +6,11 @@ box of block b. The last block is the root.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.empirical.pairing.lanes import LANES
 
 
@@ -50,7 +50,7 @@ def merge_duplicates(points: Floats, masses: Ints, rows: Ints) -> tuple[Floats, 
     return _merge(points, masses, rows, np.argsort(_hashes(points, rows)))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _hashes(points: Floats, rows: Ints) -> NDArray[np.uint64]:
     """A collision can only leave equal points unmerged, which changes no value."""
     keys = np.empty(len(rows), dtype=np.uint64)
@@ -64,7 +64,7 @@ def _hashes(points: Floats, rows: Ints) -> NDArray[np.uint64]:
     return keys
 
 
-@numba.njit(cache=True)
+@compiled()
 def _merge(points: Floats, masses: Ints, rows: Ints, order: Ints) -> tuple[Floats, Ints, Ints]:
     distinct, totals, places = np.empty((len(rows), points.shape[1])), np.zeros_like(rows), np.empty_like(order)
     count = 0
@@ -79,7 +79,7 @@ def _merge(points: Floats, masses: Ints, rows: Ints, order: Ints) -> tuple[Float
     return distinct[:count], totals[:count], places
 
 
-@numba.njit(cache=True)
+@compiled()
 def sort_into_cells(points: Floats) -> Ints:
     """The order in which every block, at every level, is a cell of a k-d tree. Quick on points in random order."""
     order, keys = np.arange(len(points)), np.empty(len(points))
@@ -107,7 +107,7 @@ def sort_into_cells(points: Floats) -> Ints:
     return order
 
 
-@numba.njit(cache=True)
+@compiled()
 def _select(keys: Floats, order: Ints, start: int, stop: int, middle: int) -> None:
     """Quickselect without branches in the loop: the keys before `middle` become the least of the range."""
     while start < middle < stop:
@@ -122,7 +122,7 @@ def _select(keys: Floats, order: Ints, start: int, stop: int, middle: int) -> No
             stop = split
 
 
-@numba.njit(cache=True)
+@compiled()
 def _partition(keys: Floats, order: Ints, start: int, stop: int, pivot: float) -> int:
     split = np.uint64(start)  # unsigned indices skip the test for negative ones
     for place in range(np.uint64(start), np.uint64(stop)):
@@ -133,7 +133,7 @@ def _partition(keys: Floats, order: Ints, start: int, stop: int, pivot: float) -
     return int(np.int64(split))
 
 
-@numba.njit(cache=True)
+@compiled()
 def _sides(points: Floats, capacity: int, blocks: int) -> Floats:
     leaves = capacity // LANES
     sides = np.full((2 * blocks - leaves, points.shape[1], LANES), np.inf)

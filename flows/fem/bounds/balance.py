@@ -7,10 +7,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.densities.classes import Classes
 from flows.fem.bounds.field import DualField
 from flows.fem.bounds.quadrature import interpolate
@@ -62,7 +62,7 @@ def moved_masses(classes: Classes, epsilon: float, field: DualField, cells: Ints
     return [np.exp(classes.log_f(label, points + step * q)) * _stretches(gradient, step) for label, step in steps]
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _fill_jacobian(matrix: Floats, gradients: Floats, point: int, step: float) -> None:
     """I + step·gradient, within a unit matrix of three rows."""
     for i in range(gradients.shape[1]):
@@ -70,13 +70,13 @@ def _fill_jacobian(matrix: Floats, gradients: Floats, point: int, step: float) -
             matrix[i, j] = (i == j) + step * gradients[point, i, j]
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _cofactor(matrix: Floats, i: int, j: int) -> float:
     a, b, c, d = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
     return matrix[a, c] * matrix[b, d] - matrix[a, d] * matrix[b, c]
 
 
-@numba.njit(cache=True, fastmath=True, inline="always")
+@compiled(fastmath=True, inline="always")
 def _determinant(matrix: Floats) -> float:
     """Several times faster than by LAPACK."""
     result = 0.0
@@ -85,7 +85,7 @@ def _determinant(matrix: Floats) -> float:
     return result
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _stretches(gradients: Floats, step: float) -> Floats:
     result, matrix = np.empty(len(gradients)), np.eye(3)
     for point in range(len(gradients)):
@@ -94,7 +94,7 @@ def _stretches(gradients: Floats, step: float) -> Floats:
     return result
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_class(
     f: Floats,
     drift: Floats,

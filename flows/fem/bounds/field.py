@@ -10,11 +10,11 @@ Linear functions would leave a gap of first order wherever w is flat and near 0,
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.fem.bounds.jumps import rough_nodes
 from flows.fem.huber.mesh import BulkMesh
 from flows.fem.huber.newton import State
@@ -117,7 +117,7 @@ def _sliding(mesh: BulkMesh, box: Floats) -> Mask:
     return np.concatenate([free, free[mesh.edges[:, 0]] | free[mesh.edges[:, 1]]]).all(axis=2)
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _evaluate(
     q: Floats, rows: Ints, hats: Floats, weights: Floats, places: Ints, axes: tuple[int, ...]
 ) -> tuple[Floats, Floats]:

@@ -3,13 +3,13 @@
 `axes` is a tuple of d items: its length is known when compiling, so the loops unroll.
 """
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def linearise(
     epsilon: float,
     gauss: Floats,
@@ -55,7 +55,7 @@ def linearise(
                     pull[unknowns[cell, a], axis] += masses[cell] * epsilon * (sign * entry + values[a] * across)
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def stiffness(unknowns: Ints, matrices: Floats, widths: Floats, masses: Floats, rows: int) -> Floats:
     """This rank's part of a diagonal matrix that bounds the Hessian."""
     count = unknowns.shape[1]
@@ -74,7 +74,7 @@ def stiffness(unknowns: Ints, matrices: Floats, widths: Floats, masses: Floats, 
     return result
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def loss_and_gradient(
     unknowns: Ints,
     matrices: Floats,
@@ -110,7 +110,7 @@ def loss_and_gradient(
     return value / 2, result
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def advance(
     start: Floats,
     change: Floats,

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints
+from flows.compiling import compiled
 from flows.fem.huber.mesh import BulkMesh
 from flows.geometry.strata import DEVIATIONS, Integrand, finer_divisions, sampled_means
 
@@ -58,7 +58,7 @@ class Integral:
         return finer_divisions(self.divisions, mesh.dimension, self.variances, aim, MOST_PARTS, around, mesh.total)
 
 
-@numba.njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def interpolate(values: Floats, corners: Ints, weights: Floats) -> Floats:
     """Nodal vectors at the barycentric coordinates (n, k, d + 1) of the cells with these corners, as (n·k, columns)."""
     count, shifts, _ = weights.shape

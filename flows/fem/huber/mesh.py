@@ -3,12 +3,12 @@
 from typing import SupportsFloat
 
 import dolfinx
-import numba
 import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.fem.huber.shared import MAXIMUM, Shared
 from flows.geometry.boundary import scattered
 
@@ -115,7 +115,7 @@ def _shared(comm: MPI.Intracomm, index_map: dolfinx.common.IndexMap) -> Shared:
     return Shared(comm, index_map.size_local, index_map.ghosts)
 
 
-@numba.njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
     d = points.shape[1]
     hats, volumes, diameters = np.zeros((len(cells), d + 1, d)), np.empty(len(cells)), np.empty(len(cells))
@@ -146,7 +146,7 @@ def _geometry(points: Floats, cells: Ints) -> tuple[Floats, Floats, Floats]:
     return hats, volumes, diameters
 
 
-@numba.njit(cache=True)
+@compiled()
 def _gradients(cells: Ints, hats: Floats, values: Floats) -> Floats:
     result = np.zeros((len(cells), hats.shape[2]))
     for cell in range(len(cells)):

@@ -10,10 +10,10 @@ the sign that it has where the mass is, and no boundary starts there.
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 
 from flows.arrays import Floats, Ints, Mask
+from flows.compiling import compiled
 from flows.domain import Domain
 from flows.errors import SolverError
 from flows.fem.huber.linear import LinearSolver
@@ -111,7 +111,7 @@ class State:
         raise SolverError(f"The bulk solver for (R′) did not converge in {MOST_ITERATIONS} Newton iterations.")
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def _linearise(
     cells: Ints,
     cell_edges: Ints,
@@ -154,7 +154,7 @@ def _linearise(
     return residual, diagonal, couplings
 
 
-@numba.njit(cache=True, error_model="numpy", fastmath=True)
+@compiled(error_model="numpy", fastmath=True)
 def _update_dual(z: Floats, slopes: Floats, changes: Floats, deltas: Floats) -> None:
     """Solve max(|∇w|, δ) z = ∇w to first order in the step, and clip z to the unit ball."""
     for cell in range(len(z)):
