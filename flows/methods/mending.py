@@ -10,7 +10,8 @@ from flows.arrays import Floats, Ints, Mask
 from flows.geometry.boundary import Boundary, dot, length
 from flows.geometry.curving import centred, ironed, projected
 from flows.geometry.locator import nearest, self_intersections
-from flows.geometry.remesh import RemeshError, component_diameters, euler_characteristic, graded
+from flows.geometry.mmg import RemeshError
+from flows.geometry.remesh import component_diameters, euler_characteristic, graded
 from flows.geometry.roughness import qualities
 from flows.geometry.surgery import cut_and_capped, recontoured, without_small_components
 from flows.methods.gauge import Gauge

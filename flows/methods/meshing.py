@@ -8,7 +8,8 @@ from flows.errors import TooFineError
 from flows.geometry.boundary import Boundary
 from flows.geometry.curving import balanced, faired, projected
 from flows.geometry.locator import nearest
-from flows.geometry.remesh import RemeshError, put_on_walls, remeshed
+from flows.geometry.mmg import RemeshError
+from flows.geometry.remesh import put_on_walls, remeshed
 from flows.geometry.roughness import qualities
 from flows.geometry.surgery import cut_and_capped, recontoured
 from flows.methods.gauge import Gauge

@@ -17,7 +17,8 @@ from flows.fem.relaxation import relaxed
 from flows.geometry.boundary import Boundary, dot, length, unit
 from flows.geometry.curving import centred, unfolding
 from flows.geometry.locator import self_intersections
-from flows.geometry.remesh import RemeshError, graded
+from flows.geometry.mmg import RemeshError
+from flows.geometry.remesh import graded
 from flows.geometry.roots import snapped
 from flows.methods.answer import Answer, status_of
 from flows.methods.gauge import Gauge

@@ -90,6 +90,8 @@ class Trajectory:
         limit = limit.clip(max=np.ptp(base.box, axis=1).min() / 8)
         allowed = np.minimum(STEP_SLACK * gauge.accuracy / importance, limit / 4)
         precision = np.minimum(gauge.accuracy / importance / 2, limit / 40)
+        law = flow_law(self.mobility)
+        attempt = partial(take_step, mobility=law, speed=self.speed, precision=precision, limit=limit)
         while True:
             self.steps += 1
             self.work += len(base.cells)
@@ -102,15 +104,7 @@ class Trajectory:
             fastest = float((np.abs(self.speed) / limit).max())
             count = np.ceil((end - self.time) / min(self.span, 0.75 / (fastest + 1e-300), end - self.time) - 0.05)
             span = (end - self.time) / count
-            attempt = partial(
-                take_step,
-                mobility=flow_law(self.mobility),
-                span=span,
-                speed=self.speed,
-                precision=precision,
-                limit=limit,
-            )
-            step = moving(gauge.domain, base, held, attempt)
+            step = moving(gauge.domain, base, held, partial(attempt, span=span))
             excess = np.inf if step is None else float((step.error / allowed).max())
             if step is not None and excess <= 1:
                 break
